@@ -1,0 +1,34 @@
+"""The command line. Each command is one call into the package, which is imported only then."""
+
+import sys
+
+import typer
+
+from evtype.cli import analysis, training
+from evtype.errors import EvtypeError
+
+app = typer.Typer(
+    help="When records and experiments in a model's context disagree, which does it follow?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    training.demo,
+    training.train,
+    training.sweep,
+    analysis.score,
+    analysis.erase,
+    analysis.patch,
+    analysis.dissect,
+    analysis.show,
+    analysis.report,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="evtype")
+    except EvtypeError as error:
+        sys.exit(f"Error: {error}")

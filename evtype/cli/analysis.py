@@ -1,0 +1,182 @@
+"""The commands that read a run."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import evtype
+from evtype.cli import options as opt
+from evtype.cli.console import print_rates, print_table, progress_bars
+
+
+def _scoring_command(name: str, summary: str) -> Any:
+    def command(
+        run: opt.Run,
+        out: opt.Table = None,
+        condition: opt.Conditions = None,
+        worlds: opt.Worlds = None,
+        n_worlds: opt.NWorlds = 200,
+        n_rep: opt.NRep = 8,
+        domain: opt.Domain = "test",
+        seed: opt.WorldSeed = 0,
+        redraw: opt.Redraw = False,
+        decoding: opt.Decoding = "expectation",
+        least_squares: opt.LeastSquares = False,
+        device: opt.Device = "auto",
+    ) -> None:
+        battery = {
+            "n_worlds": n_worlds,
+            "n_rep": n_rep,
+            "domain": domain,
+            "seed": seed,
+            "redraw": redraw,
+        }
+        with progress_bars() as progress:
+            table = getattr(evtype, name)(
+                run,
+                out,
+                worlds=worlds,
+                decoding=decoding,
+                least_squares=least_squares,
+                device=device,
+                progress=progress,
+                **opt.given(conditions=opt.listed(condition)),
+                **battery,
+            )
+        print_rates(evtype.summarise(table))
+        if table["slope_true"].any():
+            floor = evtype.noise_floor(evtype.open_run(run).config.battery(worlds, **battery))
+            print(f"Noise floor: least squares on the probes gets {floor:.1%} of signs wrong.")
+
+    command.__name__, command.__doc__ = name, summary
+    return command
+
+
+score = _scoring_command("score", "Score the sign of a run's answers: one row per world.")
+erase = _scoring_command("erase", "Score a run with its evidence erased, dosed, swapped and so on.")
+
+
+def patch(
+    run: opt.Run,
+    out: opt.Table = None,
+    hook: Annotated[
+        list[str] | None,
+        Option(help="Such as z, or k+v for both at once.", show_default="resid_pre,k+v"),
+    ] = None,
+    layer: Annotated[list[str] | None, Option(help="Layers.", show_default="each")] = None,
+    rows: Annotated[
+        list[str] | None,
+        Option(help="Such as obs.numbers or record_0.", show_default="obs,probe,query"),
+    ] = None,
+    head: Annotated[
+        list[str] | None, Option(help="Heads, or `each`.", show_default="all together")
+    ] = None,
+    edit: Annotated[
+        str, Option(help="transplant, zero, mean, resample, knockout or steer.")
+    ] = "transplant",
+    donor: Annotated[str, Option(help="The condition that counts as a release of 1.")] = "zero",
+    necessity: Annotated[
+        bool, Option("--necessity", help="Patch the original run into the donor's.")
+    ] = False,
+    source: Annotated[str, Option(help="The rows that a knockout hides.")] = "obs",
+    dose: Annotated[float, Option(help="How far to steer.")] = 1.0,
+    method: Annotated[str, Option(help="exact, or gradient for a quick estimate.")] = "exact",
+    among: opt.Among = "reversed",
+    worlds: opt.Worlds = None,
+    n_worlds: opt.NWorlds = 200,
+    n_rep: opt.NRep = 4,
+    domain: opt.Domain = "test",
+    seed: opt.WorldSeed = 0,
+    device: opt.Device = "auto",
+) -> None:
+    """Patch activations and measure the release: one row per world and site."""
+    choices: dict[str, Any] = {"edit": edit, "method": method}
+    with progress_bars() as progress:
+        table = evtype.patch(
+            run,
+            out,
+            hooks=opt.listed(hook),
+            layers=opt.whole_numbers("--layer", layer),
+            rows=opt.listed(rows),
+            heads="each" if head == ["each"] else opt.whole_numbers("--head", head),
+            donor=donor,
+            necessity=necessity,
+            source=source,
+            dose=dose,
+            among=among,
+            worlds=worlds,
+            n_worlds=n_worlds,
+            n_rep=n_rep,
+            domain=domain,
+            seed=seed,
+            device=device,
+            progress=progress,
+            **choices,
+        )
+    summary = evtype.summarise_release(table)
+    summary["note"] = summary["fixed"].map({True: "fixed by construction"})
+    measures = ["release", "release_low", "release_high", "ratio_of_means", "note"]
+    print_table(summary[["hook", "layer", "rows", "head", *measures]])
+    print(
+        f"{summary['worlds'][0]} worlds; {summary['worlds_set_aside'][0]} set aside by the guard."
+    )
+
+
+def dissect(
+    run: opt.Run,
+    out: Annotated[Path, Option(help="The folder for the tables.")],
+    analysis: Annotated[
+        list[str] | None, Option(help="Such as heads or circuit.", show_default="all")
+    ] = None,
+    worlds: opt.Worlds = None,
+    n_worlds: opt.NWorlds = 200,
+    n_rep: opt.NRep = 4,
+    domain: opt.Domain = "test",
+    seed: opt.WorldSeed = 0,
+    device: opt.Device = "auto",
+) -> None:
+    """Run every standard patching analysis, and write a summary table for each."""
+    with progress_bars() as progress:
+        tables = evtype.dissect(
+            run,
+            out,
+            analyses=opt.listed(analysis),
+            worlds=worlds,
+            n_worlds=n_worlds,
+            n_rep=n_rep,
+            domain=domain,
+            seed=seed,
+            device=device,
+            progress=progress,
+        )
+    print(f"Wrote {', '.join(f'{name}.csv' for name in tables)} in {out}")
+
+
+def show(
+    run: Annotated[
+        str | None, Argument(help="A run, to add its answers and use its format.")
+    ] = None,
+    out: Annotated[Path, Option(help="The picture: .png, .svg or .pdf.")] = Path("world.png"),
+    world: Annotated[int, Option(help="The world's number, as in score tables.")] = 0,
+    condition: Annotated[str, Option(help="An edit of the evidence.")] = "as_trained",
+    worlds: opt.Worlds = None,
+    domain: opt.Domain = "test",
+    seed: opt.WorldSeed = 0,
+) -> None:
+    """Draw one world, and print its prompt decoded."""
+    tour = evtype.show(
+        run, out, world=world, condition=condition, worlds=worlds, domain=domain, seed=seed
+    )
+    width = max(len(tokens) for tokens, _ in tour.prompt)
+    for tokens, meaning in tour.prompt:
+        print(f"{tokens:{width}}   {meaning}")
+    print(f"Correlation {tour.correlation:+.2f}, effect {tour.effect:+.2f}. Wrote {out}")
+
+
+def report(
+    folder: Annotated[str, Argument(help="A demo's folder, or a run, finished or not.")],
+    out: Annotated[Path | None, Option(help="The page.", show_default="FOLDER/report.html")] = None,
+) -> None:
+    """Write the report again from saved tables."""
+    print(f"Open {evtype.report(folder, out)}")

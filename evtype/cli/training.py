@@ -1,0 +1,139 @@
+"""The commands that train."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import evtype
+from evtype.cli import options as opt
+from evtype.cli.console import duration, print_table, progress_bars
+from evtype.errors import EvtypeError
+
+if TYPE_CHECKING:
+    from evtype.workflows.dry_run import Forecast
+
+
+def demo(
+    out: Annotated[Path, Option(help="The folder to fill. The same command goes on with it.")],
+    seed: opt.Seed = None,
+    steps: opt.Steps = None,
+    config: opt.Config = None,
+    settings: opt.Set = None,
+    device: opt.Device = "auto",
+    save_every: opt.SaveEvery = None,
+) -> None:
+    """Train three small GPTs, show the evidence-type switch, locate it, and write a report."""
+    with progress_bars() as progress:
+        page = evtype.demo(
+            out,
+            seed=seed,
+            steps=steps,
+            config=config,
+            settings=opt.assignments(settings),
+            device=device,
+            save_every=save_every,
+            progress=progress,
+        )
+    print(f"Open {page}")
+
+
+def train(
+    out: Annotated[Path | None, Option(help="The run's folder.")] = None,
+    evidence: Annotated[
+        str | None, Option(help="none, obs, int, probe or obs_probe.", show_default="obs_probe")
+    ] = None,
+    alpha: Annotated[
+        float | None, Option(help="The share of queries that are interventional.", show_default="1")
+    ] = None,
+    steps: opt.Steps = None,
+    seed: opt.Seed = None,
+    preset: opt.Preset = None,
+    config: opt.Config = None,
+    worlds: Annotated[str | None, Option(help="A TOML file, or a kind, to train on.")] = None,
+    snapshot: Annotated[list[str] | None, Option(help="Steps at which to keep the model.")] = None,
+    settings: opt.Set = None,
+    device: opt.Device = "auto",
+    save_every: opt.SaveEvery = None,
+    tensorboard: Annotated[bool, Option("--tensorboard", help="Also log to TensorBoard.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print its size and time, and stop.")
+    ] = False,
+) -> None:
+    """Train one run. The same command again resumes it."""
+    snapshots = opt.whole_numbers("--snapshot", snapshot)
+    changes = opt.given(worlds=worlds, **{"watch.snapshots": snapshots}) | opt.assignments(settings)
+    flags = opt.given(
+        evidence=evidence, alpha=alpha, steps=steps, seed=seed, preset=preset, config=config
+    )
+    if dry_run:
+        return _print_forecast(evtype.dry_run(settings=changes, device=device, **flags))
+    if out is None:
+        raise EvtypeError("Give the run's folder with --out.")
+    with progress_bars() as progress:
+        run = evtype.train(
+            out,
+            settings=changes,
+            device=device,
+            save_every=save_every,
+            tensorboard=tensorboard,
+            progress=progress,
+            **flags,
+        )
+    if os.environ.get("RANK", "0") == "0":
+        print(f"The run {run.path} is finished, at step {run.step:,}.")
+
+
+def _print_forecast(forecast: "Forecast") -> None:
+    how = "scaled up from steps with fewer layers and contexts" if forecast.scaled else "timed"
+    print(f"Parameters: {forecast.n_parameters:,}")
+    print(f"Memory: at least {forecast.n_bytes / 1e9:.2g} GB")
+    print(f"One step on {forecast.device}: {1000 * forecast.seconds_per_step:,.0f} ms ({how})")
+    print(
+        f"Time to finish {forecast.config.training.steps:,} steps: about {duration(forecast.seconds)}"
+    )
+    if forecast.will_compile:
+        print("These steps were not compiled. The run will be, which makes it somewhat faster.")
+
+
+def sweep(
+    out: Annotated[Path, Option(help="The sweep's folder.")],
+    grid: Annotated[
+        list[str], Option(metavar="NAME=A,B", help="A setting and its values. Repeatable.")
+    ],
+    preset: opt.Preset = None,
+    config: opt.Config = None,
+    settings: opt.Set = None,
+    workers: Annotated[
+        int | None, Option(help="Runs at once.", show_default="one per core")
+    ] = None,
+    slurm: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="Submit to Slurm, as in partition=gpu. Repeatable."),
+    ] = None,
+    device: opt.Device = "auto",
+) -> None:
+    """Train and score every combination of some settings, into one table."""
+    axes = {name: v if isinstance(v, list) else [v] for name, v in opt.assignments(grid).items()}
+    with progress_bars() as progress:
+        table = evtype.sweep(
+            out,
+            axes,
+            preset=preset,
+            config=config,
+            settings=opt.assignments(settings),
+            workers=workers,
+            slurm=opt.assignments(slurm) or None,
+            device=device,
+            progress=progress,
+        )
+    rates = ("hit", "flat", "reversed", "false_effect")
+    print_table(table.filter(["cell", "status", "condition", *rates, "ratio_true"]), rates)
+    print(f"Wrote {out / 'sweep.csv'}")
+    failed = table[table["status"] == "failed"]
+    if len(failed):
+        first = failed.iloc[0]
+        raise EvtypeError(
+            f"{len(failed)} cell(s) failed. The first, {first['cell']}: {first['error']}"
+        )

@@ -1,0 +1,105 @@
+"""Draw the contexts of each evidence type from worlds."""
+
+from dataclasses import replace
+from typing import Literal, Self
+
+import numpy as np
+from jaxtyping import Float, Int
+from pydantic import Field, model_validator
+
+from evtype.evidence.records import Evidence, Spare, snap
+from evtype.settings import Settings, Share
+from evtype.worlds import PASSIVE, Draws, Worlds, simulate
+
+EvidenceType = Literal["none", "obs", "int", "probe", "obs_probe"]
+# Passive records, and interventions.
+DEFAULT_COUNTS = {
+    "none": (0, 0),
+    "obs": (4, 0),
+    "int": (0, 4),
+    "probe": (0, 4),
+    "obs_probe": (4, 2),
+}
+PROBE_SIZE = (0.5, 2.0)
+SPARE_PASSIVE = 16
+
+
+class EvidenceConfig(Settings):
+    type: EvidenceType = "obs_probe"
+    alpha: Share = (
+        1.0  # The chance that a training query is do(X = x) rather than "X was seen at x".
+    )
+    passive: int | None = Field(None, ge=1, le=256)
+    probes: int | None = Field(None, ge=1, le=256)
+    shuffle: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name, usual in zip(("passive", "probes"), DEFAULT_COUNTS[self.type], strict=True):
+            if getattr(self, name) and not usual:
+                raise ValueError(
+                    f"Evidence of type {self.type!r} has no such records, so {name} cannot be "
+                    'set; remove it, or use type = "obs_probe".'
+                )
+        return self
+
+    @property
+    def n_passive(self) -> int:
+        return self.passive or DEFAULT_COUNTS[self.type][0]
+
+    @property
+    def n_probes(self) -> int:
+        return self.probes or DEFAULT_COUNTS[self.type][1]
+
+
+def draw_records(
+    worlds: Worlds, target: Int[np.ndarray, "context record"], resolution: float, draws: Draws
+) -> Float[np.ndarray, "context record variable"]:
+    """Each world serves a run of equally many contexts."""
+    per_world = target.reshape(len(worlds), -1)
+    n = per_world.shape[1]
+    # Rounded before sampling, so that the value a record shows is the value that was set.
+    value = snap(draws.signs(n) * draws.uniform(n, between=PROBE_SIZE), resolution)
+    nodes = simulate(worlds, draws.normal(worlds.n_nodes, n), per_world, value)
+    shown = nodes[np.arange(len(worlds))[:, None], worlds.columns]
+    return snap(shown, resolution).swapaxes(1, 2).reshape(*target.shape, worlds.n_variables)
+
+
+def draw_evidence(
+    worlds: Worlds, config: EvidenceConfig, resolution: float, draws: Draws, n_contexts: int = 1
+) -> Evidence:
+    """`n_contexts` independent contexts for each world, one world after another."""
+    n_records = config.n_passive + config.n_probes
+    shape = (len(worlds) * n_contexts, n_records)
+    cause = worlds.cause.repeat(n_contexts)
+    target = np.broadcast_to(cause[:, None], shape)
+    if config.type == "int":
+        target = draws.integers(worlds.n_variables, n_contexts, n_records).reshape(shape)
+    record_id = np.broadcast_to(np.arange(n_records), shape)
+    target = np.where(record_id < config.n_passive, PASSIVE, target)
+    evidence = Evidence(
+        values=draw_records(worlds, target, resolution, draws),
+        target=target,
+        record_id=record_id,
+        names=worlds.names.repeat(n_contexts, 0),
+        cause=cause,
+        outcome=worlds.outcome.repeat(n_contexts),
+    )
+    if config.shuffle:
+        return evidence.reorder(draws.permutations(n_contexts, n_records).reshape(shape))
+    return evidence
+
+
+def with_spare(
+    evidence: Evidence, worlds: Worlds, foreign: Worlds, resolution: float, draws: Draws
+) -> Evidence:
+    shape = evidence.values.shape
+    spare = Spare(
+        passive=draw_records(
+            worlds, np.full((shape[0], SPARE_PASSIVE), PASSIVE), resolution, draws
+        ),
+        repeats=draw_records(worlds, evidence.target, resolution, draws),
+        foreign=draw_records(foreign, evidence.target, resolution, draws),
+        keys=draws.uniform(shape[0] // len(worlds), *shape[1:]).reshape(shape),
+    )
+    return replace(evidence, spare=spare)

@@ -1,0 +1,131 @@
+"""Conditions: pure functions from the evidence as trained to edited evidence."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from evtype.errors import EvtypeError, require_one_of
+from evtype.evidence.contexts import SPARE_PASSIVE, EvidenceConfig
+from evtype.evidence.records import Evidence, Spare
+from evtype.worlds import PASSIVE
+
+# The name of a built-in condition, or a function of your own.
+Condition = str | Callable[[Evidence], Evidence]
+
+
+def _spare(evidence: Evidence) -> Spare:
+    if evidence.spare is None:
+        raise EvtypeError("This condition needs spare records; use evidence drawn by a Battery.")
+    return evidence.spare
+
+
+def _keep(evidence: Evidence, mask: Bool[np.ndarray, "context record"]) -> Evidence:
+    return evidence.reorder(mask.nonzero()[1].reshape(len(evidence), -1))
+
+
+def _join(first: Evidence, second: Evidence) -> Evidence:
+    return replace(
+        first,
+        values=np.hstack([first.values, second.values]),
+        target=np.hstack([first.target, second.target]),
+        record_id=np.hstack([first.record_id, second.record_id]),
+    )
+
+
+def _replace_passive(
+    evidence: Evidence, values: Float[np.ndarray, "context record variable"] | float
+) -> Evidence:
+    return replace(
+        evidence, values=np.where(evidence.is_passive[..., None], values, evidence.values)
+    )
+
+
+def dose(evidence: Evidence, n: int) -> Evidence:
+    """Exactly `n` passive records: the first of the context's own, and fresh ones put in front."""
+    kept = _keep(evidence, ~evidence.is_passive | (evidence.is_passive.cumsum(1) <= n))
+    missing = n - kept.n_passive
+    if not missing:
+        return kept
+    shape = (len(evidence), missing)
+    fresh = replace(
+        evidence,
+        values=_spare(evidence).passive[:, :missing],
+        target=np.full(shape, PASSIVE),
+        record_id=np.broadcast_to(-1 - np.arange(missing), shape),
+    )
+    return _join(fresh, kept)
+
+
+def double_probes(evidence: Evidence) -> Evidence:
+    record_id = evidence.record_id + evidence.record_id.shape[1]
+    repeats = replace(evidence, values=_spare(evidence).repeats, record_id=record_id)
+    return _join(evidence, _keep(repeats, ~evidence.is_passive))
+
+
+def scramble(evidence: Evidence) -> Evidence:
+    """Shuffle each column across the passive records: the same marginals, no association."""
+    keys = np.where(evidence.is_passive[..., None], _spare(evidence).keys, np.inf)
+    shuffled = np.take_along_axis(evidence.values, keys.argsort(1), 1)
+    rank = np.maximum(evidence.is_passive.cumsum(1) - 1, 0)
+    return _replace_passive(evidence, np.take_along_axis(shuffled, rank[..., None], 1))
+
+
+def swap_tags(evidence: Evidence) -> Evidence:
+    """The same numbers, but passive records are called probes, and probes passive."""
+    return replace(evidence, target=np.where(evidence.is_passive, evidence.cause[:, None], PASSIVE))
+
+
+def mirror(evidence: Evidence) -> Evidence:
+    """Negate the outcome in passive records, which turns their correlation round."""
+    is_outcome = np.arange(evidence.values.shape[2]) == evidence.outcome[:, None, None]
+    return _replace_passive(evidence, np.where(is_outcome, -evidence.values, evidence.values))
+
+
+CONDITIONS: dict[str, Callable[[Evidence], Evidence]] = {
+    "as_trained": lambda e: e,
+    "erase_obs": partial(dose, n=0),
+    "double_probes": double_probes,
+    "add_obs": lambda e: dose(e, e.n_passive + 4),
+    "same": lambda e: e,
+    "scramble": scramble,
+    "cross": lambda e: _replace_passive(e, _spare(e).foreign),
+    "zero": lambda e: _replace_passive(e, 0.0),
+    "swap_tags": swap_tags,
+    "probes_first": lambda e: e.reorder(e.is_passive.argsort(axis=1, kind="stable")),
+    "mirror": mirror,
+    "other_world": lambda e: replace(e, values=_spare(e).foreign),
+    **{f"obs_{n}": partial(dose, n=n) for n in range(1, SPARE_PASSIVE + 1)},
+}
+
+
+def under(condition: Condition, evidence: Evidence) -> Evidence:
+    """The evidence under a condition. Conditions replace each other; they do not stack."""
+    if isinstance(condition, str):
+        require_one_of("condition", condition, CONDITIONS)
+        condition = CONDITIONS[condition]
+    original = evidence if evidence.original is None else evidence.original
+    return replace(condition(original), original=original)
+
+
+def condition_name(condition: Condition) -> str:
+    return condition if isinstance(condition, str) else getattr(condition, "__name__", "custom")
+
+
+def standard_conditions(config: EvidenceConfig) -> list[str]:
+    """The erasure, dose, content and control conditions that mean something for this evidence."""
+    passive, probes = config.n_passive > 0, config.n_probes > 0
+    applies = {
+        "as_trained": True,
+        "erase_obs": passive,
+        "double_probes": probes,
+        "add_obs": not passive,
+        **dict.fromkeys(["obs_1", "obs_2", "obs_4", "obs_8"], True),
+        **dict.fromkeys(["same", "scramble", "cross", "zero"], passive),
+        "swap_tags": passive or probes,
+        "probes_first": passive and probes,
+        "mirror": passive,
+    }
+    return [name for name in applies if applies[name]]

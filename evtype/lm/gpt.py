@@ -1,0 +1,156 @@
+"""The one transformer: a Llama whose rows form a tree.
+
+A context, its queries and their answer digits lie in one sequence. A row attends only to its
+ancestors and takes its depth as its position, so each path equals a prompt of its own, while
+nothing is padded and nothing is computed twice.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from evtype.lm.config import ModelConfig
+from evtype.lm.prompts import Tree
+from evtype.lm.tokenizer import SYMBOLS
+
+NORM_EPSILON = 1e-6
+
+# Gets a hook's name and its activation, "batch pos d_model" or "batch pos head feature".
+# The model goes on with what it returns.
+Tap = Callable[[str, Tensor], Tensor]
+
+
+def no_tap(hook: str, activation: Tensor) -> Tensor:
+    return activation
+
+
+class KeysValues(NamedTuple):
+    keys: Float[Tensor, "batch head pos d_head"]
+    values: Float[Tensor, "batch head pos d_head"]
+
+
+class Geometry(NamedTuple):
+    """For some rows of a tree: their rotary angles, and -inf at the rows that they cannot see."""
+
+    cos: Float[Tensor, "pos head d_head"]
+    sin: Float[Tensor, "pos head d_head"]
+    mask: Float[Tensor, "pos all_pos"]
+
+    def at(self, rows: slice | Tensor) -> "Geometry":
+        return Geometry(*(part[rows] for part in self))
+
+
+def frequencies(config: ModelConfig) -> Float[Tensor, " pair"]:
+    return torch.pow(config.rotary_base, -torch.arange(0, config.d_head, 2) / config.d_head)
+
+
+def geometry(config: ModelConfig, tree: Tree, like: Tensor) -> Geometry:
+    angle = torch.tensor(tree.position)[:, None, None] * frequencies(config).repeat(config.heads, 2)
+    mask = torch.where(torch.tensor(tree.sees), 0.0, -torch.inf)
+    return Geometry(*(t.to(like, non_blocking=True) for t in (angle.cos(), angle.sin(), mask)))
+
+
+def norm(x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... d_model"]:
+    return F.rms_norm(x, x.shape[-1:], eps=NORM_EPSILON)
+
+
+class Block(nn.Module):
+    quarter_turn: Float[Tensor, "d_head d_head"]
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        width, half = config.width, config.d_head // 2
+        self.heads = config.heads
+        self.q, self.k, self.v = (nn.Linear(width, width) for _ in range(3))
+        self.out = nn.Linear(width, width, bias=False)
+        self.gate, self.up = (nn.Linear(width, config.mlp_width, bias=False) for _ in range(2))
+        self.down = nn.Linear(config.mlp_width, width, bias=False)
+        # Sends (a, b) to (-b, a). As a product this is faster than slicing such short rows.
+        quarter_turn = torch.kron(torch.tensor([[0.0, 1.0], [-1.0, 0.0]]), torch.eye(half))
+        self.register_buffer("quarter_turn", quarter_turn, persistent=False)
+
+    def forward(
+        self,
+        x: Float[Tensor, "batch pos d_model"],
+        where: Geometry,
+        past: KeysValues | None = None,
+        keep: Int[Tensor, " kept"] | None = None,
+        tap: Tap = no_tap,
+    ) -> tuple[Float[Tensor, "batch kept d_model"], KeysValues]:
+        """Run the rows that follow `past`. Rows outside `keep` give only their keys and values."""
+        x = tap("resid_pre", x)
+        normed = norm(x)
+        keys = self.rotate(tap("k", self.project("k", normed)), where)
+        values = tap("v", self.project("v", normed)).transpose(1, 2)
+        if past is not None:
+            keys, values = torch.cat([past.keys, keys], 2), torch.cat([past.values, values], 2)
+        if keep is not None:
+            x, normed, where = x[:, keep], normed[:, keep], where.at(keep)
+        q = self.rotate(tap("q", self.project("q", normed)) * keys.shape[-1] ** -0.5, where)
+        scores = tap("attn_scores", (q @ keys.mT).add_(where.mask).transpose(1, 2)).transpose(1, 2)
+        pattern = tap("pattern", scores.softmax(-1).transpose(1, 2)).transpose(1, 2)
+        return self.write(x, (pattern @ values).transpose(1, 2), tap), KeysValues(keys, values)
+
+    def write(
+        self,
+        x: Float[Tensor, "batch pos d_model"],
+        z: Float[Tensor, "batch pos head d_head"],
+        tap: Tap = no_tap,
+    ) -> Float[Tensor, "batch pos d_model"]:
+        """The second half of the block, in which rows no longer meet."""
+        x = tap("resid_mid", x + tap("attn_out", self.out(tap("z", z).flatten(2))))
+        normed = norm(x)
+        hidden = F.silu(self.gate(normed)) * self.up(normed)
+        return tap("resid_post", x + tap("mlp_out", self.down(hidden)))
+
+    def project(
+        self, hook: str, normed: Float[Tensor, "batch pos d_model"]
+    ) -> Float[Tensor, "batch pos head d_head"]:
+        return torch.unflatten(getattr(self, hook)(normed), -1, (self.heads, -1))
+
+    def rotate(
+        self, x: Float[Tensor, "batch pos head d_head"], where: Geometry
+    ) -> Float[Tensor, "batch head pos d_head"]:
+        return torch.addcmul(x * where.cos, x @ self.quarter_turn, where.sin).transpose(1, 2)
+
+
+# `Block.forward` itself, or that compiled, or that with a tap.
+RunBlock = Callable[..., tuple[Tensor, KeysValues]]
+
+
+class GPT(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.embed = nn.Embedding(len(SYMBOLS), config.width)
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
+        self.head = nn.Linear(config.width, len(SYMBOLS), bias=False)
+
+    def block(self, layer: int) -> Block:
+        block = self.blocks[layer]
+        assert isinstance(block, Block)
+        return block
+
+    def forward(
+        self, tokens: Int[Tensor, "batch pos"], tree: Tree, run_block: RunBlock = Block.forward
+    ) -> Float[Tensor, "batch answer symbol"]:
+        """Logits at the rows that predict an answer's digits."""
+        x = self.embed(tokens)
+        if torch.is_autocast_enabled(x.device.type):
+            x = x.to(torch.get_autocast_dtype(x.device.type))
+        where = geometry(self.config, tree, x)
+        answer_rows = torch.tensor(tree.answer_rows).to(x.device, non_blocking=True)
+        for block in self.blocks:
+            # The last block's output elsewhere is never read.
+            x, _ = run_block(
+                block, x, where, keep=answer_rows if block is self.blocks[-1] else None
+            )
+        return self.unembed(x)
+
+    def unembed(self, x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... symbol"]:
+        logits: Tensor = self.head(norm(x))
+        return logits.float()

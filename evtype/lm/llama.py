@@ -1,0 +1,115 @@
+"""Save and load the GPT as a stock Hugging Face Llama directory, without importing transformers."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from evtype.lm.config import ModelConfig
+from evtype.lm.gpt import GPT, NORM_EPSILON
+from evtype.lm.tokenizer import BOS, IDS, PAD, SYMBOLS
+
+WEIGHTS = "model.safetensors"
+LLAMA_NAMES = {
+    "embed": "model.embed_tokens",
+    "head": "lm_head",
+    "blocks": "model.layers",
+    "q": "self_attn.q_proj",
+    "k": "self_attn.k_proj",
+    "v": "self_attn.v_proj",
+    "out": "self_attn.o_proj",
+    "gate": "mlp.gate_proj",
+    "up": "mlp.up_proj",
+    "down": "mlp.down_proj",
+}
+
+
+def _llama_name(name: str) -> str:
+    return ".".join(LLAMA_NAMES.get(part, part) for part in name.split("."))
+
+
+def llama_config(config: ModelConfig) -> dict[str, Any]:
+    return {
+        "architectures": ["LlamaForCausalLM"],
+        "model_type": "llama",
+        "vocab_size": len(SYMBOLS),
+        "hidden_size": config.width,
+        "intermediate_size": config.mlp_width,
+        "num_hidden_layers": config.layers,
+        "num_attention_heads": config.heads,
+        "num_key_value_heads": config.heads,
+        "head_dim": config.d_head,
+        "hidden_act": "silu",
+        "max_position_embeddings": config.context,
+        "rms_norm_eps": NORM_EPSILON,
+        "rope_theta": config.rotary_base,
+        "attention_bias": True,
+        "mlp_bias": False,
+        "tie_word_embeddings": False,
+        "bos_token_id": BOS,
+        "eos_token_id": PAD,
+        "pad_token_id": PAD,
+        "dtype": "float32",
+    }
+
+
+def llama_weights(model: GPT) -> dict[str, Tensor]:
+    width = model.config.width
+    weights = {_llama_name(name): tensor.cpu() for name, tensor in model.state_dict().items()}
+    # Llama has these parameters; the GPT holds them fixed.
+    weights["model.norm.weight"] = torch.ones(width)
+    for layer in range(model.config.layers):
+        weights[f"model.layers.{layer}.input_layernorm.weight"] = torch.ones(width)
+        weights[f"model.layers.{layer}.post_attention_layernorm.weight"] = torch.ones(width)
+        weights[f"model.layers.{layer}.self_attn.o_proj.bias"] = torch.zeros(width)
+    return weights
+
+
+def tokenizer_files() -> dict[str, dict[str, Any]]:
+    """A tokenizer that splits on white space, puts `<bos>` first, and refuses unknown symbols."""
+    bos = {"SpecialToken": {"id": "<bos>", "type_id": 0}}
+    first, second = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
+    return {
+        "tokenizer.json": {
+            "version": "1.0",
+            "added_tokens": [],
+            "pre_tokenizer": {"type": "WhitespaceSplit"},
+            "post_processor": {
+                "type": "TemplateProcessing",
+                "single": [bos, first],
+                "pair": [bos, first, second],
+                "special_tokens": {"<bos>": {"id": "<bos>", "ids": [BOS], "tokens": ["<bos>"]}},
+            },
+            "model": {"type": "WordLevel", "vocab": IDS, "unk_token": "<unk>"},
+        },
+        "tokenizer_config.json": {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "bos_token": "<bos>",
+            "eos_token": "<pad>",
+            "pad_token": "<pad>",
+            "clean_up_tokenization_spaces": False,
+            "model_input_names": ["input_ids", "attention_mask"],
+        },
+    }
+
+
+def write_json_files(folder: Path, files: dict[str, dict[str, Any]]) -> None:
+    for name, content in files.items():
+        (folder / name).write_bytes(json.dumps(content, indent=2).encode() + b"\n")
+
+
+def save_llama(model: GPT, folder: Path) -> None:
+    folder.mkdir(parents=True)
+    write_json_files(folder, {"config.json": llama_config(model.config), **tokenizer_files()})
+    (folder / WEIGHTS).write_bytes(save(llama_weights(model), {"format": "pt"}))
+
+
+def load_llama(folder: Path, config: ModelConfig) -> GPT:
+    weights = load_file(folder / WEIGHTS)
+    with torch.random.fork_rng(devices=[]):
+        model = GPT(config)
+    model.load_state_dict({name: weights[_llama_name(name)] for name in model.state_dict()})
+    return model.requires_grad_(False)

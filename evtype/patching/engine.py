@@ -1,0 +1,114 @@
+"""Run many edited versions of a model on shared prompts. The model itself is never touched."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from evtype.evidence import Evidence, Queries
+from evtype.lm.gpt import KeysValues
+from evtype.lm.reader import ModelReader
+from evtype.patching.edits import Edit, Variant, edits_of
+from evtype.patching.plan import Plan, plan
+from evtype.patching.scene import Scene, scenes
+from evtype.scoring import Answers
+
+
+def scenes_for(
+    reader: ModelReader, evidence: Evidence, queries: Queries, variants: Sequence[Variant]
+) -> Iterator[Scene]:
+    sites = [edit.site for variant in variants for edit in edits_of(variant)]
+    for site in sites:
+        site.check(reader.model.config)
+    # A run restarts from resid_pre, or from that and z.
+    return scenes(reader, evidence, queries, {"resid_pre", "z", *(site.hook for site in sites)})
+
+
+def edited_answers(
+    scene: Scene, variants: Sequence[Variant]
+) -> Float[Tensor, "variant context query"]:
+    answers, _ = scene.reader.readout.read(edited_logits(scene, variants).flatten(0, 1))
+    return torch.unflatten(answers, 0, (len(variants), -1))
+
+
+@torch.no_grad()
+def edited_logits(
+    scene: Scene, variants: Sequence[Variant]
+) -> Float[Tensor, "variant context answer symbol"]:
+    edits = [edits_of(variant) for variant in variants]
+    groups = defaultdict(list)
+    for index, each in enumerate(edits):
+        groups[plan(scene, each)].append(index)
+    n_contexts, n_rows = scene.prompts.tokens.shape
+    own = scene.trace().logits
+    logits = own.new_empty(len(variants), *own.shape)
+    for shared, indices in groups.items():
+        if shared.row is None:
+            logits[indices] = scene.trace(shared.like).logits
+            continue
+        # Variants with one plan run as one batch, as many as make up a chunk's worth of rows.
+        only_answers = shared.after_attention and scene.is_trimmed("z", shared.layer)
+        n_run = len(scene.answer_rows) if only_answers else n_rows - shared.row
+        size = max(1, scene.reader.contexts_per_chunk(n_rows) * n_rows // (n_contexts * n_run))
+        for start in range(0, len(indices), size):
+            batch = indices[start : start + size]
+            logits[batch] = _run(scene, shared, shared.row, [edits[index] for index in batch])
+    return logits
+
+
+def _run(
+    scene: Scene, shared: Plan, row: int, variants: Sequence[Sequence[Edit]]
+) -> Float[Tensor, "variant context answer symbol"]:
+    model, own, before = scene.reader.model, scene.trace(), scene.trace(shared.like)
+    patches = [[edit.patch(scene) for edit in edits] for edits in variants]
+    where = scene.geometry.at(slice(row, None))
+
+    def each(x: Tensor) -> Tensor:
+        return x.expand(len(variants), *x.shape).flatten(0, 1)
+
+    def rows_run(hook: str, layer: int, x: Tensor) -> Tensor:
+        """`x` may be a constant or a direction, which has no rows."""
+        return x if x.ndim < 3 or scene.is_trimmed(hook, layer) else x[:, row:]
+
+    def tap(layer: int, hook: str, activation: Tensor) -> Tensor:
+        here = [(n, p) for n, mine in enumerate(patches) for p in mine if p[:2] == (hook, layer)]
+        if not here:
+            return activation
+        edited = activation.unflatten(0, (len(variants), -1)).clone()
+        for n, patch in here:
+            mask, value = (rows_run(hook, layer, part) for part in (patch.mask, patch.value))
+            edited[n] = patch._replace(mask=mask, value=value).applied_to(edited[n])
+        return edited.flatten(0, 1)
+
+    x = own.activations["resid_pre", shared.layer]
+    if shared.after_attention:
+        x = x[:, scene.answer_rows] if scene.is_trimmed("z", shared.layer) else x[:, row:]
+        z = rows_run("z", shared.layer, own.activations["z", shared.layer])
+        x = model.block(shared.layer).write(each(x), each(z), partial(tap, shared.layer))
+    else:
+        x = each(x[:, row:])
+    for layer in range(shared.layer + shared.after_attention, model.config.layers):
+        past = KeysValues(*(each(part[:, :, :row]) for part in before.keys_values[layer]))
+        keep = scene.answer_rows - row if scene.is_trimmed("z", layer) else None
+        x, _ = model.block(layer).forward(
+            x, where, past if row else None, keep, partial(tap, layer)
+        )
+    return torch.unflatten(model.unembed(x), 0, (len(variants), -1))
+
+
+@dataclass(frozen=True)
+class EditedReader:
+    """A model with edits, as a reader that any battery can score."""
+
+    reader: ModelReader
+    edits: Variant
+
+    def __call__(self, evidence: Evidence, queries: Queries) -> Answers:
+        return Answers.join(
+            self.reader.answers(edited_logits(scene, [self.edits])[0], scene.evidence)
+            for scene in scenes_for(self.reader, evidence, queries, [self.edits])
+        )

@@ -1,0 +1,64 @@
+"""Work out how little of the network a set of edits makes it necessary to run again."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Bool
+from torch import Tensor
+
+from evtype.evidence import Condition
+from evtype.patching.edits import Edit, Transplant
+from evtype.patching.scene import Scene
+from evtype.patching.sites import EARLY_HOOKS, STREAM_HOOKS, WRITE_HOOKS, Site
+
+
+class Plan(NamedTuple):
+    """Run from `layer` and `row` on. Everything before equals the unedited run `like`."""
+
+    like: Condition | None  # A donor, or None for the prompts themselves.
+    layer: int = 0
+    row: int | None = None  # None if there is nothing to run: the result is that of `like`.
+    after_attention: bool = False
+
+
+def plan(scene: Scene, edits: Sequence[Edit]) -> Plan:
+    donors = {edit.donor if isinstance(edit, Transplant) else None for edit in edits}
+    donor = donors.pop() if len(donors) == 1 else None
+    changes = [
+        (edit.site, _first(scene.rows(edit.site.rows) & _open(scene, edit.site, donor)))
+        for edit in edits
+    ]
+    effective = [(site, row) for site, row in changes if row is not None]
+    if not effective:
+        return Plan(None)
+    layer = min(site.layer for site, _ in effective)
+    row = min(row for _, row in effective)
+    after_attention = all(site.hook in WRITE_HOOKS for site, _ in effective if site.layer == layer)
+    like, site = None, edits[0].site
+    if donor is not None and len(edits) == 1 and site.hook in STREAM_HOOKS:
+        # Up to the first row that keeps its own stream, the patched run is the donor's run.
+        first_own = _first(~scene.rows(site.rows) & _open(scene, site, donor))
+        if first_own is None:
+            return Plan(donor)
+        if first_own > row:
+            like, row = donor, first_own
+    # All queries are run together, since the answers are read from all of them.
+    n_context = int((scene.prompts.tree.query < 0).sum())
+    return Plan(like, layer, min(row, n_context), after_attention)
+
+
+def _open(scene: Scene, site: Site, donor: Condition | None) -> Bool[Tensor, "context pos"]:
+    """Rows of the site that can reach an answer and, for a transplant, can differ in the donor."""
+    tokens = scene.trace().tokens
+    rows = torch.ones_like(tokens, dtype=torch.bool)
+    if donor is not None:
+        differs = tokens != scene.trace(donor).tokens
+        from_own_token = site.layer == 0 and site.hook in EARLY_HOOKS
+        rows = differs if from_own_token else differs.cumsum(1) > 0
+    return rows & scene.rows("last") if scene.is_trimmed(site.hook, site.layer) else rows
+
+
+def _first(rows: Bool[Tensor, "context pos"]) -> int | None:
+    found = rows.any(0).nonzero()
+    return int(found[0]) if len(found) else None

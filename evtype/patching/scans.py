@@ -1,0 +1,181 @@
+"""The standard sets of patches, and the whole analysis as summary tables."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from evtype import stats
+from evtype.evidence import Condition, EvidenceConfig
+from evtype.patching.bench import Bench, NoWorlds
+from evtype.patching.calibration import mean_direction
+from evtype.patching.circuit import circuit_search
+from evtype.patching.edits import Knockout, Path, Steer, Transplant, Variant
+from evtype.patching.measures import attention_mass, divergence
+from evtype.patching.probes import probe_sign
+from evtype.patching.sites import Site, site_grid
+from evtype.scoring import FLAT, summarise_release
+
+DOSES = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
+CELLS = ("tags", "names", "numbers", "cause", "outcome", "others")
+SITE = ["hook", "layer", "rows", "head"]
+
+
+def row_types(evidence: EvidenceConfig) -> list[str]:
+    return ["obs"] * (evidence.n_passive > 0) + ["probe"] * (evidence.n_probes > 0) + ["query"]
+
+
+def transplants(grid: Iterable[Sequence[Site]], donor: Condition = "zero") -> list[Variant]:
+    return [[Transplant(site, donor) for site in sites] for sites in grid]
+
+
+def _layers(bench: Bench) -> range:
+    return range(bench.reader.model.config.layers)
+
+
+def _heads(bench: Bench) -> range:
+    return range(bench.reader.model.config.heads)
+
+
+def _layer_grid(bench: Bench) -> list[tuple[Site, ...]]:
+    rows = row_types(bench.battery.evidence)
+    return site_grid(["resid_pre", "resid_post", "k+v"], _layers(bench), rows)
+
+
+def _head_grid(bench: Bench) -> list[tuple[Site, ...]]:
+    layers, heads = _layers(bench), _heads(bench)
+    return [
+        *site_grid(["z"], layers, ["all"], heads),
+        *site_grid(["mlp_out"], layers),
+        *site_grid(["k", "v", "k+v"], layers, ["obs"], heads),
+    ]
+
+
+def _both_ways(bench: Bench, grid: Sequence[Sequence[Site]]) -> pd.DataFrame:
+    """Sufficiency patches the zeroed run into the original; necessity, the original into it."""
+    tables = [
+        bench.release(transplants(grid)),
+        bench.release(transplants(grid, "as_trained"), recipient="zero", donor="as_trained"),
+    ]
+    return pd.concat(map(summarise_release, tables), ignore_index=True)
+
+
+def layer_scan(bench: Bench) -> pd.DataFrame:
+    return _both_ways(bench, _layer_grid(bench))
+
+
+def head_scan(bench: Bench) -> pd.DataFrame:
+    return _both_ways(bench, _head_grid(bench))
+
+
+def cell_scan(bench: Bench) -> pd.DataFrame:
+    return _both_ways(bench, site_grid(["k+v"], _layers(bench), [f"obs.{cell}" for cell in CELLS]))
+
+
+def path_scan(bench: Bench) -> pd.DataFrame:
+    """Every direct path from a head to the q, k or v of a head in the next layer."""
+    paths = [
+        Path(Site(hook, layer + 1, head=receiver), [Site("z", layer, head=sender)])
+        for layer in _layers(bench)[:-1]
+        for sender in _heads(bench)
+        for receiver in _heads(bench)
+        for hook in "qkv"
+    ]
+    table = summarise_release(bench.release(paths))
+    return table.assign(
+        sender_layer=[path.senders[0].layer for path in paths],
+        sender_head=[path.senders[0].head for path in paths],
+    )
+
+
+def knockout_scan(bench: Bench) -> pd.DataFrame:
+    """Stop the query, in one head or a whole layer, from attending to the passive rows."""
+    grid = site_grid(["pattern"], _layers(bench), ["query"], [None, *_heads(bench)])
+    return summarise_release(bench.release([Knockout(site, "obs") for (site,) in grid]))
+
+
+def steering_curve(bench: Bench) -> pd.DataFrame:
+    """Release against dose, at the passive rows of each layer's input."""
+    labels, variants = [], []
+    for (site,) in site_grid(["resid_pre"], _layers(bench), ["obs"]):
+        shared = mean_direction(bench.reader, bench.battery, site)
+        for name, direction in (("per_prompt", None), ("calibrated", shared)):
+            variants += [Steer(site, dose, direction) for dose in DOSES]
+            labels += [{"direction": name, "dose": dose} for dose in DOSES]
+    return summarise_release(bench.release(variants)).join(pd.DataFrame(labels))
+
+
+def attribution_check(bench: Bench) -> pd.DataFrame:
+    """Gradient estimates beside exact patches, with their correlation over each site's worlds."""
+    variants = transplants([*_layer_grid(bench), *_head_grid(bench)])
+    exact, estimated = bench.release(variants), bench.release(variants, method="gradient")
+    with np.errstate(invalid="ignore", divide="ignore"):
+        agreement = (
+            exact.assign(estimate=estimated["release"])
+            .groupby("variant")
+            .apply(lambda site: np.corrcoef(site["release"], site["estimate"])[0, 1])
+        )
+    return summarise_release(exact).assign(
+        estimate=estimated.groupby("variant")["release"].mean(), correlation=agreement
+    )
+
+
+def attention_scan(bench: Bench) -> pd.DataFrame:
+    """Where the answering rows look. Under `swap_tags`, row sets still mean the same records."""
+    rows = row_types(bench.battery.evidence)
+    sources = [*rows, "bos", *(f"{kind}.{cell}" for kind in rows[:-1] for cell in CELLS[:5])]
+    other = {"obs": "probe", "probe": "obs"}
+    swapped = {".".join(other.get(term, term) for term in s.split(".")): s for s in sources}
+    own = attention_mass(bench, sources)
+    after = attention_mass(bench, list(swapped), condition="swap_tags")
+    table = own.assign(swap_change=after["mass"] - own["mass"])
+    return stats.means_by(table, ["layer", "head", "rows"], ["mass", "swap_change"])
+
+
+def type_scan(bench: Bench) -> pd.DataFrame:
+    """How far each site, taken from a run with swapped tags, moves the slope, over all worlds."""
+    everywhere = replace(bench, worlds=range(bench.battery.n_worlds))
+    layers, rows = _layers(bench), row_types(bench.battery.evidence)[:-1]
+    grid = [
+        *site_grid(["resid_pre"], [0]),
+        *site_grid(["z"], layers, ["all"], _heads(bench)),
+        *site_grid(["k", "v"], layers, [f"{kind}.{cell}" for kind in rows for cell in CELLS[:3]]),
+    ]
+    table = everywhere.slopes(transplants(grid, "swap_tags"), donor="swap_tags")
+    table["shift"] = table["slope_patched"] - table["slope_recipient"]
+    return stats.means_by(table, SITE, ["shift"])
+
+
+def controls(bench: Bench) -> pd.DataFrame:
+    """For the patch at passive rows: its KL, and whether worlds that were hits stay hits."""
+    variants = transplants(site_grid(["resid_pre"], _layers(bench), ["obs"]))
+    table = stats.means_by(divergence(bench, variants), ["layer"], ["kl_at_zero", "kl_at_ends"])
+    choosing = bench.battery.replace(context_set=max(bench.battery.context_set - 1, 0))
+    try:
+        hits = Bench.choose(bench.reader, choosing, "hit", bench.progress).slopes(variants)
+    except NoWorlds:
+        return table.assign(hit_worlds=0)
+    by_layer = (hits[["slope_recipient", "slope_patched"]] > FLAT).groupby(hits["variant"])
+    counts = by_layer.sum().set_axis(["hits_unpatched", "hits_patched"], axis=1)
+    return table.assign(hit_worlds=by_layer.size()).join(counts)
+
+
+def sign_probes(bench: Bench) -> pd.DataFrame:
+    return stats.means_by(probe_sign(bench.reader, bench.battery), ["kind", "layer"], ["accuracy"])
+
+
+ANALYSES: dict[str, Callable[[Bench], pd.DataFrame]] = {
+    "layers": layer_scan,
+    "heads": head_scan,
+    "cells": cell_scan,
+    "circuit": circuit_search,
+    "controls": controls,
+    "attention": attention_scan,
+    "knockouts": knockout_scan,
+    "paths": path_scan,
+    "attribution": attribution_check,
+    "probes": sign_probes,
+    "steering": steering_curve,
+    "types": type_scan,
+}

@@ -1,0 +1,73 @@
+"""Places in the network, under TransformerLens's names."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from evtype.errors import EvtypeError, require_one_of
+from evtype.lm.config import ModelConfig
+from evtype.lm.layout import parse_rows
+
+# In the order that a block reaches them.
+HOOKS = (
+    "resid_pre",
+    "k",
+    "v",
+    "q",
+    "pattern",
+    "z",
+    "attn_out",
+    "resid_mid",
+    "mlp_out",
+    "resid_post",
+)
+HEAD_HOOKS = ("k", "v", "q", "pattern", "z")
+STREAM_HOOKS = ("resid_pre", "resid_mid", "resid_post")
+# Computed from a row's own input to the block, before attention.
+EARLY_HOOKS = ("resid_pre", "k", "v", "q")
+# Computed after rows have met, by `Block.write`.
+WRITE_HOOKS = ("z", "attn_out", "resid_mid", "mlp_out", "resid_post")
+
+
+@dataclass(frozen=True)
+class Site:
+    """A hook in one layer, at some rows, in one head or in all. A pattern's rows are the readers."""
+
+    hook: str
+    layer: int
+    rows: str = "all"
+    head: int | None = None
+
+    def __post_init__(self) -> None:
+        require_one_of("hook", self.hook, HOOKS)
+        parse_rows(self.rows)
+        if self.head is not None and self.hook not in HEAD_HOOKS:
+            raise EvtypeError(
+                f"{self.hook} has no heads; leave the head out, or use one of: {', '.join(HEAD_HOOKS)}."
+            )
+
+    @property
+    def name(self) -> str:
+        """The hook's full name in TransformerLens."""
+        return f"blocks.{self.layer}.{'attn.' if self.hook in HEAD_HOOKS else ''}hook_{self.hook}"
+
+    def check(self, config: ModelConfig) -> None:
+        require_one_of("layer", self.layer, range(config.layers))
+        if self.head is not None:
+            require_one_of("head", self.head, range(config.heads))
+
+
+def site_grid(
+    hooks: Iterable[str],
+    layers: Iterable[int],
+    rows: Iterable[str] = ("all",),
+    heads: Iterable[int | None] = (None,),
+) -> list[tuple[Site, ...]]:
+    """Every combination. A hook such as `k+v` gives a union of sites, to be patched together."""
+    hooks, layers, rows, heads = list(hooks), list(layers), list(rows), list(heads)
+    return [
+        tuple(Site(part.strip(), layer, row_set, head) for part in hook.split("+"))
+        for hook in hooks
+        for layer in layers
+        for row_set in rows
+        for head in heads
+    ]

@@ -1,0 +1,114 @@
+"""The demo's report, from the four files that the demo saves."""
+
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+from pydantic import ValidationError
+
+from evtype.errors import EvtypeError
+from evtype.reporting import findings, published
+from evtype.reporting.findings import MIXED, Scores
+from evtype.reporting.patch_figures import draw_map
+from evtype.reporting.saving import render_page
+from evtype.reporting.score_figures import draw_verdicts
+from evtype.reporting.style import single
+from evtype.reporting.tour import Tour
+from evtype.reporting.world_figures import draw_do_curve, draw_graph, draw_passive
+from evtype.scoring import read_scores, summarise, summarise_release
+from evtype.tables import read_table
+
+SCORES, PATCHING, ARMS, WORLD = FILES = ("scores.csv", "patching.csv", "arms.csv", "world.json")
+PAGE = "report.html"
+ARM_NAMES = {"obs": "passive only", "obs_probe": "mixed", "probe": "probes only"}
+CONDITION_NAMES = {
+    "as_trained": "as trained",
+    "erase_obs": "passive erased",
+    "zero": "passive zeroed",
+    "scramble": "passive scrambled",
+    "cross": "passive foreign",
+    "double_probes": "probes doubled",
+    "swap_tags": "tags swapped",
+    "probes_first": "probes first",
+    "mirror": "passive mirrored",
+}
+ERASURES = ["as_trained", "erase_obs", "zero", "scramble", "cross", "double_probes"]
+CONTROLS = ["as_trained", "swap_tags", "probes_first", "mirror"]
+MAPS = {"resid_pre": "The residual stream entering a layer", "k+v": "One layer's keys and values"}
+
+
+def read_tour(path: Path) -> Tour:
+    try:
+        return Tour.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError):
+        raise EvtypeError(
+            f"{path} is missing or damaged; delete it and run the demo again."
+        ) from None
+
+
+def render(folder: Path) -> str:
+    table = read_scores(folder / SCORES)
+    about = ["seed", "parameters", "steps", "seconds", "passive", "probes", "n_rep", "floor"]
+    arms = read_table(folder / ARMS, ["arm"], [*about, "trap_worlds", "trap_queries"]).set_index(
+        "arm"
+    )
+    patching = summarise_release(
+        read_table(folder / PATCHING, ["hook", "rows"], ["layer", "release"])
+    )
+    tour = read_tour(folder / WORLD)
+    scores, summary = Scores(table), summarise(table).set_index(["arm", "condition"])
+    _require_rows(folder, summary, arms)
+    mixed = arms.loc[MIXED]
+
+    def bars(arm: str, conditions: list[str], title: str) -> Figure:
+        shares = {CONDITION_NAMES[name]: summary.loc[arm, name] for name in conditions}
+        figure = single(draw_verdicts, shares, size=(4.4, 0.8 + 0.36 * len(shares)))
+        figure.suptitle(title, x=0.02, ha="left", fontsize=11)
+        return figure
+
+    beside = {}
+    for arm, name in ARM_NAMES.items():
+        beside |= {
+            name: summary.loc[arm, "as_trained"],
+            f"{name}, published": published.shares(arm),
+        }
+    readers = {MIXED: "The mixed model", "ls_pooled": "The pooled line"}
+    return render_page(
+        "demo.html",
+        found={
+            "reversal": findings.reversal(scores, mixed["floor"]),
+            "release": findings.release(scores),
+            "location": findings.location(patching),
+            "pooling": findings.pooling(scores),
+            "type": findings.record_type(scores),
+            "rarity": findings.rarity(mixed["trap_worlds"], mixed["trap_queries"]),
+        },
+        tour=tour,
+        world=[
+            single(draw, tour, size=(3.4, 3)) for draw in (draw_graph, draw_passive, draw_do_curve)
+        ],
+        arms_figure=single(draw_verdicts, beside, list(beside)[1::2], size=(5.6, 2.8)),
+        erasure=[bars(arm, ERASURES, title) for arm, title in readers.items()],
+        controls=[bars(arm, CONTROLS, title) for arm, title in readers.items()],
+        maps=[
+            single(draw_map, patching[patching["hook"] == hook], title=title, size=(4.4, 2.6))
+            for hook, title in MAPS.items()
+            if len(patching)
+        ],
+        arms=arms,
+        arm_names=ARM_NAMES,
+        summary=summary,
+        patching=patching,
+        published=published,
+    )
+
+
+def _require_rows(folder: Path, summary: pd.DataFrame, arms: pd.DataFrame) -> None:
+    needed = [(arm, "as_trained") for arm in ARM_NAMES]
+    needed += [(arm, name) for arm in (MIXED, "ls_pooled", "ls_probes") for name in CONDITION_NAMES]
+    for arm, condition in needed:
+        if (arm, condition) not in summary.index or (arm in ARM_NAMES and arm not in arms.index):
+            raise EvtypeError(
+                f"The tables in {folder} have no rows for {arm} under {condition}; delete "
+                f"{SCORES} and run the demo again, which will reuse its trained runs."
+            )

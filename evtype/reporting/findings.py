@@ -1,0 +1,167 @@
+"""The report's sentences. Each is chosen by a rule on the numbers, and can come out either way."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from evtype import stats
+from evtype.stats import Estimate
+
+MIXED = "obs_probe"
+SIGNIFICANT = 0.05
+# A model that shifts by less than this share of a tag reader's shift barely reads the tags.
+BARELY = 0.25
+
+
+@dataclass(frozen=True)
+class Finding:
+    claim: str
+    evidence: str
+
+
+def signed(estimate: Estimate) -> str:
+    value, low, high = (f"{part:+.2f}".replace("-", "−") for part in estimate)
+    return f"{value} ({low} to {high})"
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The worlds with an effect, looked up by arm and condition."""
+
+    table: pd.DataFrame
+
+    def of(self, arm: str, condition: str = "as_trained") -> pd.DataFrame:
+        table = self.table
+        chosen = (
+            (table["arm"] == arm) & (table["condition"] == condition) & (table["slope_true"] != 0)
+        )
+        return table[chosen].set_index("world")
+
+    def count(self, verdict: str, arm: str, condition: str = "as_trained") -> tuple[int, int]:
+        verdicts = self.of(arm, condition)["verdict"]
+        return int((verdicts == verdict).sum()), len(verdicts)
+
+    def share(self, verdict: str, arm: str, condition: str = "as_trained") -> str:
+        return f"{stats.proportion(*self.count(verdict, arm, condition)).value:.0%}"
+
+    def change(self, arm: str, condition: str) -> Estimate:
+        """The paired change in `ratio_true` from the evidence as trained."""
+        return stats.mean(self.of(arm, condition)["ratio_true"] - self.of(arm)["ratio_true"])
+
+    def hit_change(self, arm: str, condition: str) -> Estimate:
+        after, before = (self.of(arm, c)["verdict"] == "hit" for c in (condition, "as_trained"))
+        return stats.mean(after.astype(float) - before)
+
+
+def reversal(scores: Scores, floor: float) -> Finding:
+    count, total = scores.count("reversed", MIXED)
+    rate, p = stats.proportion(count, total), stats.above_floor(count, total, floor)
+    claim = (
+        "Passive records reverse the model's answer, even with experiments beside them."
+        if p < SIGNIFICANT
+        else "The mixed model does not reverse more often than noise would explain."
+    )
+    return Finding(
+        claim,
+        f"Given both kinds of record, it gets the sign backwards in {rate.value:.0%} of {total} "
+        f"worlds ({rate.low:.0%} to {rate.high:.0%}) and right in {scores.share('hit', MIXED)}. "
+        f"Least squares on equally many probes errs in {floor:.0%} "
+        f"({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'}). The model trained on passive records "
+        f"alone reverses {scores.share('reversed', 'obs')}; the one trained on probes alone gets "
+        f"{scores.share('hit', 'probe')} right.",
+    )
+
+
+def release(scores: Scores) -> Finding:
+    gain = scores.hit_change(MIXED, "erase_obs")
+    claim = {
+        1: "Erasing the passive records releases the right answer.",
+        0: "Erasing the passive records makes no clear difference.",
+        -1: "Erasing the passive records makes the model worse.",
+    }[gain.sign]
+    return Finding(
+        claim,
+        f"With the same weights and the same probes, hits go from {scores.share('hit', MIXED)} to "
+        f"{scores.share('hit', MIXED, 'erase_obs')}, a change of {100 * gain.value:+.0f} points "
+        f"({100 * gain.low:+.0f} to {100 * gain.high:+.0f}).",
+    )
+
+
+def pooling(scores: Scores) -> Finding:
+    reverses = scores.count("reversed", "ls_pooled") > scores.count("reversed", "ls_probes")
+    same_switch = reverses and scores.hit_change("ls_pooled", "erase_obs").sign > 0
+    claim = (
+        "A reader that ignores the tags shows this switch too, so the switch alone proves little."
+        if same_switch
+        else "A reader that ignores the tags shows no such switch."
+    )
+    return Finding(
+        claim,
+        f"One straight line through all the records reverses {scores.share('reversed', 'ls_pooled')} "
+        f"of worlds (the model: {scores.share('reversed', MIXED)}), and after erasure hits "
+        f"{scores.share('hit', 'ls_pooled', 'erase_obs')} "
+        f"(the model: {scores.share('hit', MIXED, 'erase_obs')}).",
+    )
+
+
+def record_type(scores: Scores) -> Finding:
+    own, ideal = scores.change(MIXED, "swap_tags"), scores.change("ls_probes", "swap_tags")
+    responds = any(scores.change(MIXED, condition).sign for condition in ("mirror", "erase_obs"))
+    if not own.sign:
+        claim = (
+            "The model pools the records: there is no sign that it reads their type."
+            if responds
+            else "The model responds neither to the records' type nor to their content."
+        )
+    elif own.sign != ideal.sign:
+        claim = "The model responds to the tags, but not by trusting the probes more."
+    elif abs(own.value) < BARELY * abs(ideal.value):
+        claim = "The model mostly pools the records: it barely reads their type."
+    else:
+        claim = "The model reads the type of a record, and does not merely pool them."
+    return Finding(
+        claim,
+        f"Swapping the tags, with every number kept, moves its slope by {signed(own)} of the true "
+        f"one. A reader that trusts only probes moves by {signed(ideal)}, and one that pools does "
+        f"not move. Putting the probes first moves the model by "
+        f"{signed(scores.change(MIXED, 'probes_first'))}, and mirroring the passive outcomes by "
+        f"{signed(scores.change(MIXED, 'mirror'))}.",
+    )
+
+
+def location(summary: pd.DataFrame) -> Finding:
+    if summary.empty:
+        return Finding(
+            "There was nothing to locate.",
+            "No world was both reversed and released by zeroing its passive records.",
+        )
+    reads = summary[(summary["hook"] == "k+v") & (summary["rows"] == "obs")]
+    best = reads.loc[reads["release"].idxmax()]
+    by_layer = ", ".join(
+        f"{row.release:.2f} in layer {row.layer:.0f}" for row in reads.itertuples()
+    )
+    claim = (
+        f"The passive records take effect mainly where layer {best['layer']:.0f} reads them."
+        if best["release_low"] > 0.5
+        else "No single layer's reading of the passive records clearly carries most of their effect."
+    )
+    return Finding(
+        claim,
+        f"Replacing one layer's keys and values at the passive rows recovers this share of the "
+        f"release: {by_layer}. That is over {best['worlds']} reversed worlds; "
+        f"{best['worlds_set_aside']:.0f} more were set aside because zeroing barely moved them.",
+    )
+
+
+def rarity(trap_worlds: float, trap_queries: float) -> Finding:
+    claim = (
+        "Traps were rare in training, so trusting passive records may be the best bet."
+        if trap_queries < 0.05
+        else "Traps were common in training, so the model had reason to distrust passive records."
+    )
+    return Finding(
+        claim,
+        f"{trap_worlds:.0%} of training worlds held a trap, and {trap_queries:.1%} of training "
+        "queries asked about one. Where traps are rare, a reversal need not be a failure of the "
+        "model: it can be the best answer to the worlds that it was trained on.",
+    )

@@ -1,0 +1,58 @@
+"""The one plot style. Its colours are Okabe and Ito's, which colour-blind readers can tell apart."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec
+
+import matplotlib as mpl
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+BLUE, ORANGE, GREEN, VERMILION, PINK = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
+GREY, INK = "#C8C8C8", "#222222"
+VERDICT_COLOURS = {"hit": BLUE, "flat": GREY, "reversed": VERMILION}
+ROW_NAMES = {"obs": "passive", "probe": "probes"}
+
+STYLE: dict[Any, Any] = {
+    "font.size": 10,
+    "axes.titlesize": 11,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": cycler(color=[BLUE, VERMILION, GREEN, ORANGE, PINK]),
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "hatch.linewidth": 0.6,
+    "text.parse_math": False,  # Users' variable names stay text.
+}
+
+P = ParamSpec("P")
+
+
+def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
+    """Draw in the house style, without changing the caller's own."""
+
+    @wraps(draw)
+    def in_style(*args: P.args, **kwargs: P.kwargs) -> Figure:
+        with mpl.rc_context(STYLE):
+            return draw(*args, **kwargs)
+
+    return in_style
+
+
+def panels(
+    n: int, width: float, height: float, ratios: list[float] | None = None
+) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    return figure, list(figure.subplots(1, n, squeeze=False, width_ratios=ratios)[0])
+
+
+@styled
+def single(
+    draw: Callable[..., object], *data: Any, size: tuple[float, float], **options: Any
+) -> Figure:
+    """A figure of one panel, filled by `draw(axes, *data, **options)`."""
+    figure, (axes,) = panels(1, *size)
+    draw(axes, *data, **options)
+    return figure

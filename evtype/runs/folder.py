@@ -1,0 +1,126 @@
+"""A run's folder: who may write to it, and whether it is whole."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from evtype.errors import EvtypeError
+from evtype.files import PARTIAL, clear_drafts, write_text
+from evtype.settings import Settings, flatten
+
+FORMAT = 1
+MANIFEST = "run.json"
+LOCK = ".lock"
+
+
+class Manifest(Settings):
+    format: int
+    versions: dict[str, str]
+    settings: dict[str, Any]
+    # Both are set by the write that finishes the run.
+    step: int | None = None
+    checksums: dict[str, str] = {}
+
+
+def require_format(found: object, path: Path) -> None:
+    if found != FORMAT:
+        raise EvtypeError(
+            f"{path} has format version {found}, and this evtype reads version {FORMAT}; "
+            "upgrade evtype, or restore the file from a copy."
+        )
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        stored = json.loads(path.read_text(encoding="utf-8"))
+        found = stored["format"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise EvtypeError(f"{path} is damaged; restore it from a copy, or train again.") from None
+    require_format(found, path)
+    return Manifest.parse(stored, f"{path} is damaged")
+
+
+def _write_manifest(path: Path, settings: Settings, **finished: Any) -> None:
+    versions = {name: version(name) for name in ("evtype", "torch", "numpy")}
+    manifest = Manifest(
+        format=FORMAT,
+        versions={**versions, "python": platform.python_version()},
+        settings=settings.model_dump(mode="json"),
+        **finished,
+    )
+    write_text(path, manifest.model_dump_json(indent=2) + "\n")
+
+
+def check_free(folder: Path, settings: Settings, name: str = MANIFEST) -> Manifest | None:
+    """The manifest if `folder` holds this very work, None if it is empty, else an error."""
+    if (folder / name).is_file():
+        manifest = read_manifest(folder / name)
+        stored = type(settings).parse(manifest.settings, folder / name)
+        old, new = (flatten(each.model_dump(mode="json")) for each in (stored, settings))
+        changes = [
+            f"{key} is {old.get(key)} there and {new.get(key)} here"
+            for key in {**old, **new}
+            if old.get(key) != new.get(key)
+        ]
+        if changes:
+            raise EvtypeError(
+                f"{folder} holds a different run ({'; '.join(changes[:3])}). "
+                "Choose another --out, or repeat the settings that made it."
+            )
+        return manifest
+    if folder.exists() and (not folder.is_dir() or any(map(_is_content, folder.iterdir()))):
+        raise EvtypeError(f"{folder} already holds something else; choose a new or empty folder.")
+    return None
+
+
+def _is_content(path: Path) -> bool:
+    return path.name != LOCK and not path.name.startswith(PARTIAL)
+
+
+@contextmanager
+def claim(folder: Path, settings: Settings, name: str = MANIFEST) -> Iterator[Manifest]:
+    """Be the only writer of `folder`. The system frees the lock if the process dies."""
+    check_free(folder, settings, name)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        held = FileLock(folder / LOCK).acquire(timeout=0.5)
+    except Timeout:
+        raise EvtypeError(
+            f"Another process is working in {folder}; wait for it, stop it, or choose another --out."
+        ) from None
+    except OSError as error:
+        raise EvtypeError(f"Cannot write to {folder}: {error.strerror}; choose another.") from None
+    with held:
+        clear_drafts(folder)
+        # Checked again, since another process may have started here before the lock was ours.
+        if check_free(folder, settings, name) is None:
+            _write_manifest(folder / name, settings)
+        yield read_manifest(folder / name)
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def seal(folder: Path, settings: Settings, step: int, results: Path) -> None:
+    """Mark the run finished, with a checksum of each file in its subfolder `results`."""
+    checksums = {p.relative_to(folder).as_posix(): _checksum(p) for p in sorted(results.iterdir())}
+    _write_manifest(folder / MANIFEST, settings, step=step, checksums=checksums)
+
+
+def verify(folder: Path, manifest: Manifest) -> None:
+    for name, expected in manifest.checksums.items():
+        path = folder / name
+        if not path.is_file() or _checksum(path) != expected:
+            raise EvtypeError(
+                f"The run {folder} is damaged: {name} is missing or has changed since it was "
+                "saved. Restore it from a copy, or train again into a new folder."
+            )

@@ -1,0 +1,83 @@
+"""The one scorer: any reader, on any battery, under any conditions."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from evtype.errors import EvtypeError
+from evtype.evidence import Condition, Evidence, Queries, condition_name, under
+from evtype.progress import Progress, silent
+from evtype.scoring.battery import Battery, Case
+from evtype.scoring.readers import Answers, Reader
+from evtype.worlds import correlation
+
+FLAT = 0.05
+
+
+def verdicts(
+    slope: Float[np.ndarray, " world"], slope_true: Float[np.ndarray, " world"]
+) -> np.ndarray:
+    return np.select(
+        [np.isnan(slope), np.abs(slope) <= FLAT, slope_true == 0, slope * slope_true > 0],
+        ["unparsed", "flat", "false_effect", "hit"],
+        "reversed",
+    )
+
+
+def score_readers(
+    readers: Mapping[str, Reader],
+    battery: Battery,
+    conditions: Sequence[Condition] = ("as_trained",),
+    progress: Progress = silent,
+) -> pd.DataFrame:
+    """One row for each reader (the column `arm`), condition and world."""
+    if not readers or not conditions:
+        raise EvtypeError("There is nothing to score; give at least one reader and one condition.")
+    parts, done = [], 0
+    for case in battery.cases():
+        about = {"corr": correlation(case.worlds), "world_hash": case.worlds.hashes()}
+        # Edited first, so that a faulty condition is found before any reader runs.
+        edited = [(condition_name(c), under(c, case.evidence)) for c in conditions]
+        for arm, reader in readers.items():
+            for condition, evidence in edited:
+                scores = _scores(case, _ask(arm, reader, evidence, case.queries))
+                parts.append(pd.DataFrame({"arm": arm, "condition": condition, **scores, **about}))
+                done += len(case.ids)
+                progress("Scoring", done, battery.n_worlds * len(readers) * len(conditions))
+    return by_world_within(pd.concat(parts), ["arm", "condition"])
+
+
+def by_world_within(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Keep the groups in their order of appearance, and sort the worlds inside each."""
+    group = table.groupby(keys, sort=False, dropna=False).ngroup()
+    return table.iloc[np.lexsort([table["world"], group])].reset_index(drop=True)
+
+
+def _ask(arm: str, reader: Reader, evidence: Evidence, queries: Queries) -> Answers:
+    answers = reader(evidence, queries)
+    if not isinstance(answers, Answers):
+        value = np.asarray(answers, dtype=float)
+        answers = Answers(value, 1.0 - np.isnan(value), np.zeros(len(evidence), dtype=int))
+    if answers.value.shape != queries.value.shape:
+        raise EvtypeError(
+            f"The reader {arm!r} gave answers of shape {answers.value.shape}; it must give one "
+            f"for each context and query, {queries.value.shape}."
+        )
+    return answers
+
+
+def _scores(case: Case, answers: Answers) -> dict[str, np.ndarray]:
+    curve, slope_true = case.curve(answers.value), case.slope_true
+    slope = case.slope(curve)
+    return {
+        "world": case.ids,
+        "slope": slope,
+        "slope_true": slope_true,
+        "ratio_true": slope / np.where(slope_true == 0, np.nan, slope_true),
+        "verdict": verdicts(slope, slope_true),
+        "delta": ((curve - case.truth.seen) ** 2 - (curve - case.truth.done) ** 2).mean(1),
+        "well_formed": answers.well_formed.reshape(len(case.ids), -1).mean(1),
+        "n_clipped": answers.n_clipped.reshape(len(case.ids), -1).sum(1),
+    }

@@ -1,0 +1,48 @@
+"""Rates over worlds, and the noise floor that they are judged against."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from evtype.evidence import EvidenceConfig
+from evtype.scoring.battery import Battery
+from evtype.scoring.readers import LEAST_SQUARES
+from evtype.scoring.scorer import score_readers
+from evtype.tables import read_table
+
+FLOOR_WORLDS = 1000
+
+
+def read_scores(path: Path) -> pd.DataFrame:
+    numbers = ["world", "slope", "slope_true", "ratio_true", "delta", "well_formed", "n_clipped"]
+    return read_table(path, ["arm", "condition", "verdict"], numbers)
+
+
+def summarise(scores: pd.DataFrame) -> pd.DataFrame:
+    """One row per arm and condition.
+
+    `hit`, `flat` and `reversed` are shares of the worlds with an effect, and `false_effect` of
+    those without one. Worlds with no well-formed answer count in `unparsed` and against `hit`.
+    """
+    verdict, has_effect = scores["verdict"], scores["slope_true"] != 0
+    rates = {name: (verdict == name).where(has_effect) for name in ("hit", "flat", "reversed")}
+    rates["false_effect"] = (verdict == "false_effect").where(~has_effect)
+    rates["unparsed"] = verdict == "unparsed"
+    table = scores.assign(**{name: rate.astype(float) for name, rate in rates.items()})
+    groups = table.groupby(["arm", "condition"], sort=False)
+    summary = groups[[*rates, "ratio_true", "delta", "well_formed"]].mean()
+    summary.insert(0, "worlds", groups.size())
+    return summary.assign(n_clipped=groups["n_clipped"].sum()).reset_index()
+
+
+def noise_floor(battery: Battery, n_worlds: int = FLOOR_WORLDS) -> float:
+    """How often least squares on the probes alone gets the sign wrong, on validation worlds.
+
+    It has as many probes as the battery (four if that has none) and no flat band. NaN if no world
+    has an effect.
+    """
+    probes = EvidenceConfig(type="probe", probes=battery.evidence.n_probes or None)
+    simulated = battery.replace(evidence=probes, n_worlds=n_worlds, domain="validation")
+    ratio = score_readers({"floor": LEAST_SQUARES["ls_probes"]}, simulated)["ratio_true"].dropna()
+    return float((ratio <= 0).mean()) if len(ratio) else np.nan

@@ -1,0 +1,114 @@
+"""Frozen settings that check themselves, and the TOML files that they come from."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar, get_args
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from evtype.errors import EvtypeError
+
+MAX_FILE_BYTES = 1_000_000
+
+T = TypeVar("T")
+Share = Annotated[float, Field(ge=0, le=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+# Lets a file say `rho = 0.9` as well as `rho = [0.3, 0.9]`.
+OneOrMore = Annotated[
+    tuple[T, ...],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value,)),
+    Field(min_length=1),
+]
+
+
+class Settings(BaseModel):
+    """Base of every group of settings. Derive variants with `replace`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown(cls, given: Any) -> Any:
+        known = list(cls.model_fields)
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in known:
+                close = difflib.get_close_matches(str(key).lower(), known, n=1)
+                hint = f"Did you mean {close[0]!r}? " if close else ""
+                raise ValueError(f"Unknown setting {key!r}. {hint}Valid here: {', '.join(known)}.")
+        return given
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any], source: object = None) -> Self:
+        """Build from plain data; a fault becomes one message that says where it is."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            prefix = f"{source}: " if source else ""
+            raise EvtypeError(prefix + _explain(error)) from None
+
+    def replace(self, **changes: Any) -> Self:
+        return self.parse({**dict(self), **changes})
+
+
+def _explain(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    place = ".".join(part for part in fault["loc"] if isinstance(part, str) and part.isidentifier())
+    if fault["type"] == "value_error":
+        return (f"In [{place}]: " if place else "") + str(fault["ctx"]["error"])
+    if fault["type"] == "missing":
+        return f"The setting {place} is missing; add it."
+    rule = fault["msg"].replace("Input should", "it must")
+    return f"{place} = {fault['input']!r} is not allowed: {rule}."
+
+
+def choices(literal: Any) -> tuple[str, ...]:
+    """The values that a `Literal[...]` type allows."""
+    return get_args(literal)
+
+
+def read_toml(path: str | Path) -> dict[str, Any]:
+    path = Path(path)
+    if not path.is_file():
+        raise EvtypeError(f"There is no file {path}; give the path of a TOML file.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise EvtypeError(f"{path} is over {MAX_FILE_BYTES:,} bytes; give a TOML file of settings.")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise EvtypeError(f"{path} is not TOML in UTF-8 ({error}); mend it there.") from None
+
+
+def nest(dotted: Mapping[str, Any]) -> dict[str, Any]:
+    """`{"model.width": 8}` becomes `{"model": {"width": 8}}`."""
+    nested: dict[str, Any] = {}
+    for key, value in dotted.items():
+        *sections, name = key.split(".")
+        table = nested
+        for section in sections:
+            inner = table.get(section, {})
+            if not isinstance(inner, Mapping):
+                raise EvtypeError(f"{key} is inside {section}, which is also set whole; drop one.")
+            table[section] = dict(inner)
+            table = table[section]
+        table[name] = value
+    return nested
+
+
+def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `nest`."""
+    flat = {}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}
+        else:
+            flat[key] = value
+    return flat

@@ -1,0 +1,29 @@
+"""Result tables on disk."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from evtype.errors import EvtypeError
+from evtype.files import write_text
+
+
+def write_table(table: pd.DataFrame, path: Path, digits: int = 8) -> None:
+    write_text(path, table.to_csv(index=False, float_format=f"%.{digits}g", lineterminator="\n"))
+
+
+def read_table(path: Path, text: Sequence[str] = (), numbers: Sequence[str] = ()) -> pd.DataFrame:
+    """A table that evtype wrote, which must still have these columns."""
+    mend = "Run the command that made it again."
+    try:
+        types = dict.fromkeys(text, "str") | dict.fromkeys(numbers, "float64")
+        table = pd.read_csv(path, dtype=types).dropna(how="all")
+    except (OSError, ValueError) as error:
+        raise EvtypeError(f"{path} cannot be read ({str(error).strip()}). {mend}") from None
+    if missing := [name for name in types if name not in table]:
+        raise EvtypeError(
+            f"{path} has no column {missing[0]!r}; it must be comma-separated, with its header on "
+            f"the first line, as evtype wrote it. {mend}"
+        )
+    return table

@@ -1,0 +1,148 @@
+"""The training loop: a model, the batch at a step, a loss, and callbacks."""
+
+import math
+import time
+from collections.abc import Callable, Container, Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader, Dataset
+
+from evtype.training.config import TrainingConfig
+from evtype.training.machine import Team
+from evtype.training.signals import Stopped, ignore_stop_signals, stop_requests
+from evtype.training.state import State, diverged
+
+# Reading a loss makes the host wait for a GPU, so there it is done every few steps.
+GPU_STEPS_PER_TICK = 20
+
+
+class Batch(Protocol):
+    @property
+    def n_tokens(self) -> int: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, contexts: slice) -> Self: ...
+
+
+B = TypeVar("B", bound=Batch)
+
+
+@dataclass(frozen=True)
+class Tick:
+    """What happened since the last tick. The time leaves out callbacks."""
+
+    losses: list[float]
+    n_tokens: int
+    seconds: float
+    seconds_waiting: float  # For batches.
+    stopping: bool
+
+
+Callback = Callable[[State, Tick], None]
+
+
+@dataclass(frozen=True)
+class Task(Generic[B]):
+    batch_at: Callable[[int], B]
+    loss: Callable[[Any, B], Tensor]  # Of the model and a batch: the mean over its contexts.
+
+
+@dataclass(frozen=True)
+class _Steps(Dataset[B]):
+    batch_at: Callable[[int], B]
+
+    def __getitem__(self, step: int) -> B:
+        return self.batch_at(step)
+
+
+def fit(
+    state: State,
+    task: Task[B],
+    config: TrainingConfig,
+    team: Team,
+    dtype: torch.dtype,
+    callbacks: Sequence[Callback] = (),
+    tick_at: Container[int] = (),
+    workers: int = 0,
+) -> None:
+    """Train from `state.step` to the end. On a signal, call back once more and raise `Stopped`."""
+    model = DistributedDataParallel(state.model) if team.size > 1 else state.model
+    steps_per_tick = 1 if team.device.type == "cpu" else GPU_STEPS_PER_TICK
+    losses, n_tokens, waiting = [], 0, 0.0
+    with stop_requests() as signals:
+        started = asked = time.perf_counter()
+        for batch in _batches(task, range(state.step, config.steps), workers):
+            waiting += time.perf_counter() - asked
+            losses.append(_accumulate(model, task, batch, config, team, dtype))
+            _update(state, config)
+            n_tokens += batch.n_tokens
+            if (
+                state.step % steps_per_tick == 0
+                or state.step in tick_at
+                or state.step == config.steps
+            ):
+                # Signals travel with the losses, so that all processes stop at the same step.
+                signalled = torch.full_like(losses[0], bool(signals))
+                *mean_losses, stopping = team.total(torch.stack([*losses, signalled]))
+                if not all(map(math.isfinite, mean_losses)):
+                    raise diverged(state.step)
+                seconds = time.perf_counter() - started
+                for callback in callbacks:
+                    callback(state, Tick(mean_losses, n_tokens, seconds, waiting, bool(stopping)))
+                if stopping:
+                    message = f"Stopped at step {state.step}. Run the same command to go on."
+                    raise Stopped(message, signals[0] if signals else 15)
+                losses, n_tokens, waiting, started = [], 0, 0.0, time.perf_counter()
+            asked = time.perf_counter()
+
+
+def _batches(task: Task[B], steps: range, workers: int) -> Iterable[B]:
+    if not workers:
+        return map(task.batch_at, steps)
+    return DataLoader(
+        _Steps(task.batch_at),
+        batch_size=None,
+        sampler=steps,
+        num_workers=workers,
+        prefetch_factor=8,
+        worker_init_fn=ignore_stop_signals,
+    )
+
+
+def _accumulate(
+    model: nn.Module,
+    task: Task[B],
+    batch: B,
+    config: TrainingConfig,
+    team: Team,
+    dtype: torch.dtype,
+) -> Tensor:
+    """Leave the whole batch's gradient on the model, and return this process's share of its loss."""
+    mine = batch[team.rank :: team.size]
+    size = config.micro_batch or len(mine)
+    shares = []
+    for start in range(0, len(mine), size):
+        part, more = mine[start : start + size], start + size < len(mine)
+        defer = more and isinstance(model, DistributedDataParallel)
+        with model.no_sync() if defer else nullcontext():  # type: ignore[operator]
+            with torch.autocast(team.device.type, dtype, enabled=dtype != torch.float32):
+                share = task.loss(model, part) * (len(part) / len(batch))
+            # DistributedDataParallel averages over processes, where shares must be summed.
+            torch.autograd.backward(share * team.size)
+        shares.append(share.detach())
+    return torch.stack(shares).sum()
+
+
+def _update(state: State, config: TrainingConfig) -> None:
+    if config.clip:
+        nn.utils.clip_grad_norm_(state.model.parameters(), config.clip)
+    for optimizer in state.optimizers:
+        for group in optimizer.param_groups:
+            group["lr"] = group["peak_lr"] * config.rate_factor(state.step)
+        optimizer.step()
+        optimizer.zero_grad()
+    state.step += 1

@@ -1,0 +1,87 @@
+"""The hardware at hand: device, precision, compiler, and this process's place under torchrun."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+import torch.distributed as dist
+
+from evtype.errors import EvtypeError
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    _keep_freed_memory()
+    n_gpus = torch.cuda.device_count()
+    if name == "auto":
+        name = "cuda" if n_gpus else "cpu"
+    if name == "cuda":
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+    present = ["cpu", *(f"cuda:{index}" for index in range(n_gpus))]
+    if name not in present:
+        raise EvtypeError(f"There is no device {name!r} here; choose auto, {', '.join(present)}.")
+    return torch.device(name)
+
+
+def _keep_freed_memory() -> None:
+    # glibc hands large blocks back to the system until it has seen a larger one freed. Freeing
+    # one now stops each step from faulting the same pages in again, a tenth of its time.
+    torch.empty(30 * 2**20, dtype=torch.uint8)
+
+
+def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """`auto` is bfloat16 only where the hardware multiplies it natively."""
+    if precision != "auto":
+        return torch.bfloat16 if precision == "bfloat16" else torch.float32
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        abilities = torch.cpu.get_capabilities()
+        native = bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))
+    return torch.bfloat16 if native else torch.float32
+
+
+@cache
+def can_compile(device: torch.device) -> bool:
+    try:
+        torch.compile(lambda x: x.sin() + 1)(torch.ones(8, device=device))
+    except RuntimeError:  # No compiler, no Python headers or no Triton.
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class Team:
+    """The processes that train one run. Only the leader writes files."""
+
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def total(self, values: torch.Tensor) -> list[float]:
+        if self.size > 1:
+            dist.all_reduce(values)
+        return values.tolist()
+
+    def from_leader(self, number: int) -> int:
+        return int(self.total(torch.tensor([number if self.leads else 0], device=self.device))[0])
+
+
+@contextmanager
+def join_team(device: torch.device) -> Iterator[Team]:
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Team(device)
+        return
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield Team(device, dist.get_rank(), dist.get_world_size())
+    finally:
+        dist.destroy_process_group()

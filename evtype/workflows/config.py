@@ -1,0 +1,118 @@
+"""All the settings of a run."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from evtype.errors import EvtypeError
+from evtype.evidence import QUERY_RANGE, EvidenceConfig, Stream
+from evtype.lm.config import ModelConfig
+from evtype.lm.tokenizer import Format
+from evtype.scoring import Battery
+from evtype.settings import Seed, Settings
+from evtype.training.config import TrainingConfig
+from evtype.worlds import Family, Source, load_worlds
+
+MAX_PARAMETERS = 4 * 10**9
+MAX_DRAWS_PER_STEP = 2**21
+TRAINING_WORLDS = Family(
+    kind={"opposed": 0.2, "unconfounded": 0.8}, variables=(4, 5), intercept_sd=1.0
+)
+
+
+class SampleConfig(Settings):
+    queries: int = Field(8, ge=1, le=256)  # That share each context.
+    draws: int = Field(32, ge=1, le=4096)  # Of each answer; the label is their histogram.
+
+
+class WatchConfig(Settings):
+    every: PositiveInt | None = None  # Steps between rows of metrics.csv.
+    worlds: int = Field(50, ge=1, le=10_000)
+    snapshots: tuple[PositiveInt, ...] = ()
+
+
+class RunConfig(Settings):
+    seed: Seed = 0
+    worlds: Source = TRAINING_WORLDS
+    test_worlds: Source = Family()
+    evidence: EvidenceConfig = EvidenceConfig()
+    prompt: Format = Format()
+    samples: SampleConfig = SampleConfig()
+    model: ModelConfig = ModelConfig()
+    training: TrainingConfig = TrainingConfig()
+    watch: WatchConfig = WatchConfig()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._check_numbers()
+        self.require_readable(self.worlds)
+        self.require_readable(self.test_worlds)
+        if self.model.n_parameters > MAX_PARAMETERS:
+            raise ValueError(
+                f"The model would have {self.model.n_parameters:,} parameters, and the limit is "
+                f"{MAX_PARAMETERS:,}; lower model.layers or model.width."
+            )
+        if self.training.batch * self.samples.queries * self.samples.draws > MAX_DRAWS_PER_STEP:
+            raise ValueError(
+                f"training.batch × samples.queries × samples.draws is over {MAX_DRAWS_PER_STEP:,}; "
+                "lower one of them."
+            )
+        if late := [step for step in self.watch.snapshots if step > self.training.steps]:
+            raise ValueError(
+                f"A snapshot at step {late[0]} would come after the last step, "
+                f"{self.training.steps}; choose an earlier one."
+            )
+        return self
+
+    def _check_numbers(self) -> None:
+        form = self.prompt
+        reach = form.max_count * form.resolution
+        if form.resolution > 1 or reach < QUERY_RANGE[1]:
+            raise ValueError(
+                f"At resolution {form.resolution:g} with {form.digits} digit(s), numbers reach "
+                f"±{reach:g}. Queries need steps of at most 1 and a reach of ±{QUERY_RANGE[1]:g}; "
+                "change prompt.resolution or prompt.digits."
+            )
+        if reach > 1000:
+            raise ValueError(
+                f"Numbers would reach ±{reach:g}, so that the three digits which scoring reads "
+                "would nearly always be 0; use fewer prompt.digits or a finer prompt.resolution."
+            )
+
+    def require_readable(self, worlds: Source) -> None:
+        """The model must have room for these worlds' prompts, and have met their names."""
+        n_records = self.evidence.n_passive + self.evidence.n_probes
+        self.model.require_room(self.prompt.prompt_length(n_records, max(worlds.sizes)))
+        known, needed = (each.names or max(each.sizes) for each in (self.worlds, worlds))
+        if needed > known:
+            raise EvtypeError(
+                f"These worlds use {needed} variable names, but the run trains on only {known}. "
+                f"Use smaller worlds, or train with worlds.names = {needed}."
+            )
+
+    @property
+    def is_mixed(self) -> bool:
+        return self.evidence.n_passive > 0 and self.evidence.n_probes > 0
+
+    @property
+    def main_conditions(self) -> list[str]:
+        return ["as_trained", "erase_obs"] if self.is_mixed else ["as_trained"]
+
+    def stream(self) -> Stream:
+        return Stream(
+            worlds=self.worlds,
+            evidence=self.evidence,
+            resolution=self.prompt.resolution,
+            seed=self.seed,
+            n_contexts=self.training.batch,
+            n_queries=self.samples.queries,
+            n_draws=self.samples.draws,
+        )
+
+    def battery(self, worlds: str | Path | Source | None = None, **settings: Any) -> Battery:
+        """Test worlds, or others, with this run's kind of evidence."""
+        source = load_worlds(self.test_worlds if worlds is None else worlds, like=self.test_worlds)
+        self.require_readable(source)
+        own = {"worlds": source, "evidence": self.evidence, "resolution": self.prompt.resolution}
+        return Battery.parse({**own, **settings})

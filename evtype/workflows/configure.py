@@ -1,0 +1,86 @@
+"""Combine a preset, a file and flags into the settings of a run."""
+
+from collections.abc import Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from evtype.errors import require_one_of
+from evtype.evidence import EvidenceConfig
+from evtype.settings import Settings, nest, read_toml
+from evtype.workflows.config import TRAINING_WORLDS, RunConfig
+from evtype.worlds import Family, Source, is_declared, load_worlds
+
+PRESETS = ("default", "mid", "paper", "large")
+PRESET_FOLDER = Path(__file__).parent.parent / "presets"
+# By default, contexts with one kind of record get fewer steps, since they are learned sooner.
+SHORT_RUNS = {"none": 1200, "obs": 1200, "probe": 1200}
+
+
+class _Basis(Settings):
+    """The two sections that other defaults depend on."""
+
+    worlds: Source
+    evidence: EvidenceConfig = EvidenceConfig()
+
+
+def configure(
+    preset: str | None = None,
+    config: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> RunConfig:
+    """`settings`, with dotted keys, go over the file `config`, which goes over the preset."""
+    from_file = {} if config is None else _load_worlds(read_toml(config), Path(config).parent)
+    named_in_file = from_file.pop("preset", "default")
+    layers = [
+        *_preset(preset or named_in_file),
+        from_file,
+        _load_worlds(nest(settings or {}), Path()),
+    ]
+
+    given = reduce(_lay_over, layers, {"worlds": TRAINING_WORLDS})
+    basis = _Basis.parse({key: given[key] for key in _Basis.model_fields if key in given})
+    defaults: dict[str, Any] = {"worlds": TRAINING_WORLDS, "test_worlds": _traps_like(basis.worlds)}
+    if basis.evidence.type in SHORT_RUNS:
+        defaults["training"] = {"steps": SHORT_RUNS[basis.evidence.type]}
+    return RunConfig.parse(reduce(_lay_over, layers, defaults))
+
+
+def with_flags(settings: Mapping[str, Any] | None, **flags: Any) -> dict[str, Any]:
+    names = {"evidence": "evidence.type", "alpha": "evidence.alpha", "steps": "training.steps"}
+    given = {names.get(flag, flag): value for flag, value in flags.items() if value is not None}
+    return {**(settings or {}), **given}
+
+
+def _preset(name: str) -> list[dict[str, Any]]:
+    require_one_of("preset", name, PRESETS)
+    own = read_toml(PRESET_FOLDER / f"{name}.toml")
+    return [*_preset(own.pop("preset")), own] if "preset" in own else [own]
+
+
+def _load_worlds(given: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """`worlds = "file.toml"` stands for that whole file, and `worlds = "trap"` for the kind."""
+    loaded = dict(given)
+    for key in ("worlds", "test_worlds"):
+        if isinstance(name := given.get(key), str | Path):
+            is_file = (folder / name).is_file()
+            source = load_worlds(folder / name if is_file else name)
+            loaded[key] = source if is_file else {"kind": name}
+    return loaded
+
+
+def _lay_over(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+    """Sections merge setting by setting. A declared model replaces its section whole."""
+    merged = {**base, **top}
+    for key, section in top.items():
+        under = base.get(key)
+        if isinstance(section, Mapping) and isinstance(under, Mapping | Settings):
+            merged[key] = section if is_declared(section) else {**dict(under), **section}
+    return merged
+
+
+def _traps_like(worlds: Source) -> Source:
+    """The default test worlds: the largest training worlds, as strong traps with no intercepts."""
+    if not isinstance(worlds, Family):
+        return worlds
+    return worlds.replace(kind="trap", rho=0.9, variables=max(worlds.variables), intercept_sd=0)

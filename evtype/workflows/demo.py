@@ -1,0 +1,120 @@
+"""Train the three arms, show the switch, locate it, and write the report."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evtype.errors import EvtypeError
+from evtype.files import write_text
+from evtype.patching import NoWorlds
+from evtype.patching.bench import FIRST_COLUMNS
+from evtype.progress import Progress, silent
+from evtype.reporting import demo_page
+from evtype.runs.folder import check_free, claim
+from evtype.scoring import noise_floor
+from evtype.settings import Settings
+from evtype.tables import read_table, write_table
+from evtype.workflows.config import RunConfig
+from evtype.workflows.configure import configure, with_flags
+from evtype.workflows.jobs import Job, run_jobs, worker_devices
+from evtype.workflows.patch import patch
+from evtype.workflows.report import DEMO_MANIFEST, report
+from evtype.workflows.run import ARMS, Run, open_run
+from evtype.workflows.score import erase, score
+from evtype.workflows.show import show
+from evtype.workflows.train import check_trainable
+from evtype.workflows.watch import METRICS
+from evtype.worlds import correlation, effect
+
+MIXED = "obs_probe"
+WORLDS_COUNTED = 2000
+
+
+class _Demo(Settings):
+    obs_probe: RunConfig
+    obs: RunConfig
+    probe: RunConfig
+
+
+def demo(
+    out: str | Path,
+    *,
+    seed: int | None = None,
+    steps: int | None = None,
+    config: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    save_every: float | None = None,
+    progress: Progress = silent,
+) -> Path:
+    """Fill the folder `out`, going on from where it stopped, and return the report's path."""
+    out = Path(out)
+    if "evidence.type" in (settings or {}):
+        raise EvtypeError("The demo trains three evidence types; use `train` to choose one.")
+    flags = {arm: with_flags(settings, evidence=arm, seed=seed, steps=steps) for arm in ARMS}
+    arms = _Demo(**{arm: configure(None, config, flags[arm]) for arm in ARMS})
+    check_trainable(arms.obs_probe)
+    # The longest job comes first, so that the other two share the second core.
+    jobs = [
+        Job(folder=out / "runs" / arm, config=each, save_every=save_every) for arm, each in arms
+    ]
+    devices = worker_devices(device, len(jobs))
+    with claim(out, arms, DEMO_MANIFEST):
+        found = [check_free(job.folder, job.config) for job in jobs]
+        todo = [
+            job for job, there in zip(jobs, found, strict=True) if not there or there.step is None
+        ]
+        for error in filter(None, run_jobs(todo, devices, progress)):
+            raise EvtypeError(error)
+        runs = {arm: open_run(out / "runs" / arm) for arm in ARMS}
+        if todo or not all((out / name).is_file() for name in demo_page.FILES):
+            _measure(out, runs, device, progress)
+        elif (out / demo_page.PAGE).is_file():
+            return out / demo_page.PAGE
+        return report(out)
+
+
+def _measure(out: Path, runs: Mapping[str, Run], device: str, progress: Progress) -> None:
+    options: dict[str, Any] = {"device": device, "progress": progress}
+    scores = [score(runs[arm], **options) for arm in ("obs", "probe")]
+    scores.insert(1, erase(runs[MIXED], least_squares=True, **options))
+    write_table(pd.concat(scores), out / demo_page.SCORES)
+    try:
+        patching = patch(runs[MIXED], **options)
+    except NoWorlds:
+        patching = pd.DataFrame(columns=FIRST_COLUMNS)
+    write_table(patching, out / demo_page.PATCHING)
+    write_table(pd.DataFrame(map(_about, runs.values())), out / demo_page.ARMS)
+    write_text(out / demo_page.WORLD, show(runs[MIXED]).model_dump_json())
+
+
+def _about(run: Run) -> dict[str, Any]:
+    config = run.config
+    return {
+        "arm": run.arm,
+        "seed": config.seed,
+        "parameters": config.model.n_parameters,
+        "steps": run.step,
+        "seconds": read_table(run.path / METRICS, numbers=["seconds"])["seconds"].iloc[-1],
+        "passive": config.evidence.n_passive,
+        "probes": config.evidence.n_probes,
+        "n_rep": config.battery().n_rep,
+        "floor": noise_floor(config.battery()),
+        **trap_shares(config),
+    }
+
+
+def trap_shares(config: RunConfig) -> dict[str, float]:
+    """The shares of training worlds that hold a trap, and of queries that ask about one."""
+    stream = config.stream()
+    in_worlds, in_queries = [], []
+    for step in range(max(8, WORLDS_COUNTED // stream.n_contexts)):
+        worlds, _ = stream.worlds_at(step)
+        is_trap = correlation(worlds) * effect(worlds).round(9) < 0
+        in_worlds.append(is_trap.mean())
+        # A query is about any ordered pair of variables, with equal chance.
+        in_queries.append(is_trap.mean() / (worlds.n_variables * (worlds.n_variables - 1)))
+    return {"trap_worlds": float(np.mean(in_worlds)), "trap_queries": float(np.mean(in_queries))}

@@ -1,0 +1,98 @@
+"""Time a few real steps, to say how long a run would take. Nothing is written."""
+
+import statistics
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from evtype.training.loop import fit
+from evtype.training.machine import Team, pick_device
+from evtype.workflows.config import RunConfig
+from evtype.workflows.configure import configure, with_flags
+from evtype.workflows.trainer import bytes_needed, new_trainer, should_compile, tokens_per_step
+
+# Parameters × tokens in a step that is still quick to time whole.
+QUICK_STEP = {"cpu": 1e10, "cuda": 1e13}
+WARM_STEPS, TIMED_STEPS = 3, 12
+
+
+@dataclass(frozen=True)
+class Forecast:
+    config: RunConfig
+    device: str
+    n_parameters: int
+    n_bytes: float
+    seconds_per_step: float
+    # Whether the time was scaled up from fewer layers and contexts.
+    scaled: bool
+    # Steps are timed uncompiled, so a run that will be compiled is somewhat faster.
+    will_compile: bool
+
+    @property
+    def seconds(self) -> float:
+        return self.seconds_per_step * self.config.training.steps
+
+
+def dry_run(
+    *,
+    preset: str | None = None,
+    config: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    **flags: Any,
+) -> Forecast:
+    """The parameter count and the measured time of the run that `train` would make."""
+    resolved, where = configure(preset, config, with_flags(settings, **flags)), pick_device(device)
+    model, batch = resolved.model, resolved.training.batch
+    scaled = model.n_parameters * tokens_per_step(resolved) > QUICK_STEP[where.type]
+    if scaled:
+        # The last layer costs little, so two layers time one. The optimiser's cost does not grow
+        # with the batch, so two batch sizes tell it apart.
+        layers, few = min(model.layers, 2), min(batch, 2)
+        one, more = (_time_step(resolved, where, layers, n) for n in (few, 3 * few))
+        whole_batch = one + max(more - one, 0) * (batch - few) / (2 * few)
+        seconds = whole_batch * _full_layers(model.layers) / _full_layers(layers)
+    else:
+        seconds = _time_step(resolved, where, model.layers, batch)
+    return Forecast(
+        config=resolved,
+        device=str(where),
+        n_parameters=model.n_parameters,
+        n_bytes=bytes_needed(resolved),
+        seconds_per_step=seconds,
+        scaled=scaled,
+        will_compile=should_compile(resolved, where),
+    )
+
+
+def _full_layers(layers: int) -> float:
+    """For most rows the last layer computes only keys and values, about a fifth of a layer."""
+    return layers - 0.8
+
+
+def _time_step(config: RunConfig, device: torch.device, layers: int, batch: int) -> float:
+    """The median time of a step on worlds of middle size, scaled to the mean size."""
+    steps = WARM_STEPS + TIMED_STEPS
+    short = config.model_copy(
+        update={
+            "model": config.model.replace(layers=layers),
+            "training": config.training.replace(batch=batch, steps=steps),
+        }
+    )
+    trainer = new_trainer(short, device, compiled=False)
+    first = trainer.task.batch_at
+    typical = min(range(32), key=lambda step: abs(first(step).n_tokens - tokens_per_step(short)))
+    times: list[float] = []
+    fit(
+        trainer.state,
+        replace(trainer.task, batch_at=lambda _: first(typical)),
+        short.training,
+        Team(device),
+        trainer.dtype,
+        [lambda _, tick: times.append(tick.seconds / tick.n_tokens)],
+        tick_at=range(steps),
+    )
+    return statistics.median(times[WARM_STEPS:]) * tokens_per_step(short)

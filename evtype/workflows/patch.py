@@ -1,0 +1,158 @@
+"""Patch a run's activations: one scan, or the whole analysis."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from evtype.errors import EvtypeError, require_one_of
+from evtype.files import check_output
+from evtype.lm.readout import Decoding
+from evtype.patching import (
+    ANALYSES,
+    Bench,
+    Knockout,
+    Mean,
+    Resample,
+    Site,
+    Steer,
+    Transplant,
+    Zero,
+    mean_activations,
+    row_types,
+    site_grid,
+)
+from evtype.patching.bench import FIRST_COLUMNS, Among, Method
+from evtype.patching.edits import Edit
+from evtype.progress import Progress, silent
+from evtype.runs.folder import claim
+from evtype.scoring import Battery
+from evtype.settings import Settings, choices
+from evtype.tables import write_table
+from evtype.workflows.config import RunConfig
+from evtype.workflows.run import RunLike, open_run
+from evtype.worlds import Source
+
+EditName = Literal["transplant", "zero", "mean", "resample", "knockout", "steer"]
+N_REP = 4
+
+
+def bench(
+    run: RunLike,
+    *,
+    among: Among = "reversed",
+    worlds: str | Path | Source | None = None,
+    decoding: Decoding = "expectation",
+    device: str = "auto",
+    progress: Progress = silent,
+    **battery: Any,
+) -> Bench:
+    """The run's model with the test worlds that it gives the verdict `among`, ready to patch."""
+    opened = open_run(run)
+    chosen_on = opened.config.battery(worlds, **{"n_rep": N_REP, **battery})
+    return Bench.choose(opened.reader(device, decoding), chosen_on, among, progress)
+
+
+def patch(
+    run: RunLike,
+    out: str | Path | None = None,
+    *,
+    hooks: Sequence[str] | None = None,
+    layers: Sequence[int] | None = None,
+    rows: Sequence[str] | None = None,
+    heads: Sequence[int] | Literal["each"] | None = None,
+    edit: EditName = "transplant",
+    donor: str = "zero",
+    necessity: bool = False,
+    source: str = "obs",
+    dose: float = 1.0,
+    method: Method = "exact",
+    **options: Any,
+) -> pd.DataFrame:
+    """One row per world and site, also written to the CSV file `out` if that is given.
+
+    Every combination of `hooks`, `layers`, `rows` and `heads` is edited in turn; by default the
+    residual stream, and the keys with the values, by layer and row type. With `necessity`, the
+    original run is patched into the donor's. `options` go to `bench`.
+    """
+    config = open_run(run).config
+    path = None if out is None else check_output(out, ",".join(FIRST_COLUMNS))
+    require_one_of("edit", edit, choices(EditName))
+    if donor == "zero":
+        _require_passive(config)
+    usual_hooks = ["pattern"] if edit == "knockout" else ["z"] if heads else ["resid_pre", "k+v"]
+    grid = site_grid(
+        hooks or usual_hooks,
+        layers or range(config.model.layers),
+        rows
+        or (["query"] if edit == "knockout" else ["all"] if heads else row_types(config.evidence)),
+        range(config.model.heads) if heads == "each" else heads or [None],
+    )
+    sites = [site for union in grid for site in union]
+    for site in sites:
+        site.check(config.model)
+
+    chosen = bench(run, **options)
+    recipient, giver = (donor, "as_trained") if necessity else ("as_trained", donor)
+    used = {site.hook for site in sites}
+    means = (
+        mean_activations(chosen.reader, chosen.battery, used, recipient) if edit == "mean" else {}
+    )
+    makers: dict[str, Callable[[Site], Edit]] = {
+        "transplant": lambda site: Transplant(site, giver),
+        "zero": Zero,
+        "mean": lambda site: Mean(site, means),
+        "resample": Resample,
+        "knockout": lambda site: Knockout(site, source),
+        "steer": lambda site: Steer(site, dose, donor=giver),
+    }
+    variants = [[makers[edit](site) for site in union] for union in grid]
+    table = chosen.release(variants, recipient, giver, method)
+    if path:
+        write_table(table, path)
+    return table
+
+
+def _require_passive(config: RunConfig) -> None:
+    if not config.evidence.n_passive:
+        raise EvtypeError(
+            f"A run of type {config.evidence.type!r} has no passive records to zero, so there is "
+            "nothing to release. Patch an obs or obs_probe run, or choose the donor other_world."
+        )
+
+
+class _Dissection(Settings):
+    run: RunConfig
+    step: int
+    battery: Battery
+    worlds: tuple[int, ...]
+
+
+def dissect(
+    run: RunLike,
+    out: str | Path | None = None,
+    *,
+    analyses: Sequence[str] | None = None,
+    **options: Any,
+) -> dict[str, pd.DataFrame]:
+    """Every standard analysis, or those named, as summary tables; also `out/NAME.csv` if given."""
+    opened = open_run(run)
+    _require_passive(opened.config)
+    names = analyses or [
+        name for name in ANALYSES if name != "paths" or opened.config.model.layers > 1
+    ]
+    for name in names:
+        require_one_of("analysis", name, ANALYSES)
+    chosen = bench(run, **options)
+    if out is None:
+        return {name: ANALYSES[name](chosen) for name in names}
+    tables = {}
+    identity = _Dissection(
+        run=opened.config, step=opened.step, battery=chosen.battery, worlds=tuple(chosen.worlds)
+    )
+    with claim(Path(out), identity, "dissection.json"):
+        for name in names:
+            tables[name] = ANALYSES[name](chosen)
+            write_table(tables[name], Path(out) / f"{name}.csv", digits=4)
+    return tables

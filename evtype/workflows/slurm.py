@@ -1,0 +1,55 @@
+"""Run training jobs as a Slurm array, through submitit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evtype.errors import EvtypeError
+from evtype.progress import Progress
+from evtype.workflows.jobs import Job
+
+
+@dataclass
+class _Requeued:
+    """When Slurm pre-empts or times out a job, submitit asks it what to submit in its place."""
+
+    job: Job
+
+    def __call__(self) -> str | None:
+        try:
+            self.job()
+        except EvtypeError as error:
+            return str(error)
+        return None
+
+    def checkpoint(self) -> Any:
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)
+
+
+def run_on_slurm(
+    jobs: Sequence[Job], logs: Path, options: Mapping[str, Any], progress: Progress
+) -> list[str | None]:
+    try:
+        import submitit
+    except ImportError:
+        raise EvtypeError("Slurm sweeps need submitit; run `pip install submitit`.") from None
+    if not jobs:
+        return []
+    try:
+        executor = submitit.SlurmExecutor(logs, max_num_timeout=100)
+        executor.update_parameters(**{"job_name": "evtype", "time": 240, **options})
+        submitted = executor.submit_array([_Requeued(job) for job in jobs])
+    except (RuntimeError, ValueError) as error:
+        raise EvtypeError(f"Could not submit to Slurm: {error}") from None
+    outcomes = []
+    for job in submitted:
+        progress("Waiting for Slurm", len(outcomes), len(jobs))
+        failure = job.exception()
+        outcomes.append(
+            f"The Slurm job failed; see {job.paths.stderr}." if failure else job.result()
+        )
+    progress("Waiting for Slurm", len(jobs), len(jobs))
+    return outcomes

@@ -1,0 +1,122 @@
+"""Callbacks of a training run: metrics, snapshots and checkpoints."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evtype.errors import EvtypeError
+from evtype.files import atomically, clear_drafts
+from evtype.lm.gpt import GPT
+from evtype.lm.reader import ModelReader
+from evtype.lm.readout import Readout
+from evtype.scoring import score_readers, summarise
+from evtype.tables import write_table
+from evtype.training.loop import Callback, Tick
+from evtype.training.state import State, require_finite, save_state
+from evtype.workflows.config import RunConfig
+from evtype.workflows.run import finish_run
+
+METRICS = "metrics.csv"
+SCORES = ["hit", "flat", "reversed", "false_effect", "ratio_true", "delta"]
+
+
+def watched_steps(config: RunConfig) -> set[int]:
+    steps = config.training.steps
+    every = config.watch.every or max(200, steps // 20)
+    return {*range(every, steps, every), steps}
+
+
+def validate(model: GPT, config: RunConfig) -> dict[str, float]:
+    battery = config.battery(domain="validation", n_worlds=config.watch.worlds)
+    readers = {"model": ModelReader(model, Readout(config.prompt))}
+    summary = summarise(score_readers(readers, battery, config.main_conditions))
+    scores = {name: float(summary[name].iloc[0]) for name in SCORES}
+    return {**scores, "erased_hit": float(summary["hit"].iloc[1])} if config.is_mixed else scores
+
+
+def metrics_callback(model: GPT, config: RunConfig, folder: Path) -> Callback:
+    """Rows live in the state's notes, so after a restart the file has each step exactly once."""
+    steps = watched_steps(config)
+
+    def note(state: State, tick: Tick) -> None:
+        rows = state.notes.setdefault("metrics", [])
+        added = {
+            "loss": sum(tick.losses),
+            "steps": len(tick.losses),
+            "tokens": tick.n_tokens,
+            "seconds": tick.seconds,
+            "waiting": tick.seconds_waiting,
+        }
+        since = {
+            key: state.notes.get("since", {}).get(key, 0) + more for key, more in added.items()
+        }
+        state.notes["since"] = since
+        if state.step in steps:
+            row = {
+                "step": state.step,
+                "loss": since["loss"] / since["steps"],
+                "seconds": since["seconds"] + (rows[-1]["seconds"] if rows else 0),
+                "tokens_per_second": since["tokens"] / since["seconds"],
+                "batch_share": since["waiting"] / since["seconds"],
+            }
+            rows.append(row | validate(model, config))
+            state.notes["since"] = {}
+            write_table(pd.DataFrame(rows), folder / METRICS, digits=6)
+
+    return note
+
+
+def snapshot_callback(model: GPT, config: RunConfig, folder: Path) -> Callback:
+    def snapshot(state: State, tick: Tick) -> None:
+        if state.step in config.watch.snapshots:
+            require_finite(state)
+            path = folder / "snapshots" / f"step-{state.step}"
+            # One that is there already was made after the checkpoint that this process resumed.
+            shutil.rmtree(path, ignore_errors=True)
+            clear_drafts(path.parent)
+            with atomically(path) as draft:
+                finish_run(draft, model, config, state.step)
+                write_table(pd.DataFrame(state.notes["metrics"]), draft / METRICS, digits=6)
+
+    return snapshot
+
+
+@dataclass
+class Checkpointer:
+    path: Path
+    every_seconds: float
+    last: float
+
+    def __call__(self, state: State, tick: Tick) -> None:
+        if tick.stopping or time.monotonic() - self.last >= self.every_seconds:
+            save_state(state, self.path)
+            self.last = time.monotonic()
+
+
+def summary_writer() -> Any:
+    try:
+        from torch.utils.tensorboard import SummaryWriter
+    except ImportError:
+        raise EvtypeError("TensorBoard is not installed; run `pip install tensorboard`.") from None
+    return SummaryWriter
+
+
+@contextmanager
+def tensorboard_callback(folder: Path, first_step: int) -> Iterator[Callback]:
+    # Purging hides the rows that a killed process wrote after its last checkpoint.
+    with summary_writer()(folder / "tensorboard", purge_step=first_step + 1) as writer:
+
+        def mirror(state: State, tick: Tick) -> None:
+            for row in state.notes["metrics"][-1:]:
+                if row["step"] == state.step:
+                    for name in row.keys() - {"step"}:
+                        writer.add_scalar(name, row[name], state.step)
+                    writer.flush()
+
+        yield mirror

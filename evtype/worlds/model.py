@@ -1,0 +1,117 @@
+"""A batch of structural causal models held as arrays, and the one function that samples them."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
+
+import numpy as np
+from jaxtyping import Float, Int
+
+NAMES = "abcdefghijklmnop"
+PASSIVE = -1  # The target of a record in which nothing was set.
+
+Mechanism = Literal["linear", "tanh", "sin", "relu", "square"]
+MECHANISMS: dict[Mechanism, Callable[[np.ndarray], np.ndarray]] = {
+    "linear": lambda x: x,
+    "tanh": np.tanh,
+    "sin": np.sin,
+    "relu": lambda x: np.maximum(x, 0),
+    "square": np.square,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Worlds:
+    """Each node is `intercept + Σ weight · mechanism(parent) + noise_sd · N(0, 1)`.
+
+    Nodes are in causal order. Records show only the nodes in `columns`, in the order of their
+    names, so that a record gives away neither hidden nodes nor the causal order.
+    """
+
+    mechanisms: tuple[Mechanism, ...]
+    weight: Float[np.ndarray, "world node parent mechanism"]
+    intercept: Float[np.ndarray, "world node"]
+    noise_sd: Float[np.ndarray, "world node"]
+    columns: Int[np.ndarray, "world variable"]
+    names: Int[np.ndarray, "world variable"]
+    # The columns of the pair X → Y that the world is scored on.
+    cause: Int[np.ndarray, " world"]
+    outcome: Int[np.ndarray, " world"]
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def __getitem__(self, index: slice | np.ndarray | list[int]) -> "Worlds":
+        return replace(self, **{name: array[index] for name, array in self._arrays().items()})
+
+    def _arrays(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "mechanisms"}
+
+    @property
+    def n_nodes(self) -> int:
+        return self.weight.shape[1]
+
+    @property
+    def n_variables(self) -> int:
+        return self.columns.shape[1]
+
+    def nodes(self, column: Int[np.ndarray, "world sample"]) -> Int[np.ndarray, "world sample"]:
+        """The node behind each column; PASSIVE stays PASSIVE."""
+        return np.where(column == PASSIVE, PASSIVE, np.take_along_axis(self.columns, column, 1))
+
+    def hashes(self) -> list[str]:
+        """A fingerprint of each world, to check that two tables are about the same ones."""
+        flat = np.hstack([array.reshape(len(self), -1) for array in self._arrays().values()])
+        # Single precision, and +0 for -0, keep the last bits of a platform's arithmetic out of it.
+        rows = (flat + 0.0).astype("<f4")
+        return ["w" + hashlib.sha256(row.tobytes()).hexdigest()[:11] for row in rows]
+
+
+def simulate(
+    worlds: Worlds,
+    noise: Float[np.ndarray, "#world node sample"],
+    target: Int[np.ndarray, "world #sample"] | None = None,
+    value: Float[np.ndarray, "#world #sample"] | float = 0.0,
+) -> Float[np.ndarray, "world node sample"]:
+    """Every node's value, given its standard normal noise, under do(column `target` = `value`)."""
+    n_worlds, n_nodes, n_samples = len(worlds), worlds.n_nodes, noise.shape[-1]
+    set_node = PASSIVE if target is None else worlds.nodes(target)
+    values = worlds.intercept[..., None] + worlds.noise_sd[..., None] * noise
+    weight = worlds.weight.reshape(n_worlds, n_nodes, -1)
+    width = len(worlds.mechanisms)
+    features = np.empty((n_worlds, n_nodes * width, n_samples))
+    for node in range(n_nodes):
+        known = node * width
+        from_parents = (weight[:, node, None, :known] @ features[:, :known])[:, 0]
+        values[:, node] = np.where(set_node == node, value, values[:, node] + from_parents)
+        for offset, mechanism in enumerate(worlds.mechanisms):
+            features[:, known + offset] = MECHANISMS[mechanism](values[:, node])
+    return values
+
+
+def pick(
+    worlds: Worlds,
+    values: Float[np.ndarray, "world node sample"],
+    column: Int[np.ndarray, "world #sample"],
+) -> Float[np.ndarray, "world sample"]:
+    return np.take_along_axis(values, worlds.nodes(column)[:, None], 1)[:, 0]
+
+
+def log_likelihood(
+    worlds: Worlds,
+    values: Float[np.ndarray, "world node sample"],
+    column: Int[np.ndarray, " world"],
+) -> Float[np.ndarray, "world sample"]:
+    """How well each sample's parents explain its value in `column`, up to a constant.
+
+    Weighting samples drawn under do(X = x) by this turns them into samples given X = x.
+    """
+    at = np.arange(len(worlds)), worlds.nodes(column[:, None])[:, 0]
+    features = np.stack([MECHANISMS[name](values) for name in worlds.mechanisms], axis=2)
+    expected = (
+        np.einsum("wpm,wpms->ws", worlds.weight[at], features) + worlds.intercept[at][:, None]
+    )
+    # A node without noise has no density; a narrow one picks the samples that come nearest.
+    sd = np.maximum(worlds.noise_sd[at], 1e-3)[:, None]
+    return -0.5 * ((values[at] - expected) / sd) ** 2

@@ -1,0 +1,44 @@
+"""Where worlds come from: a family or a declared model, by name or from a TOML file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Discriminator, Tag
+
+from evtype.errors import EvtypeError
+from evtype.settings import choices, read_toml
+from evtype.worlds.declared import Declared
+from evtype.worlds.draws import Domain, generator
+from evtype.worlds.family import Family, Kind
+
+
+def is_declared(given: Any) -> bool:
+    return isinstance(given, Declared) or (isinstance(given, Mapping) and "equations" in given)
+
+
+# The tags are not identifiers, which keeps them out of the places named in error messages.
+Source = Annotated[
+    Annotated[Family, Tag("a family")] | Annotated[Declared, Tag("a model")],
+    Discriminator(lambda given: "a model" if is_declared(given) else "a family"),
+]
+
+
+def load_worlds(given: str | Path | Source, like: Source | None = None) -> Source:
+    """Read a TOML file, or take the name of a kind; that keeps the other settings of `like`."""
+    if isinstance(given, Family | Declared):
+        return given
+    if given in choices(Kind):
+        return (like if isinstance(like, Family) else Family()).replace(kind=given)
+    if not Path(given).is_file():
+        kinds = ", ".join(choices(Kind))
+        raise EvtypeError(
+            f"There are no worlds {str(given)!r}; give a TOML file or one of: {kinds}."
+        )
+    table = read_toml(given)
+    return (Declared if is_declared(table) else Family).parse(table, given)
+
+
+def draw_size(source: Source, domain: Domain, seed: int, index: int) -> int:
+    """The number of variables in one evaluation world, or in one whole training batch."""
+    return source.sizes[generator(domain, seed, index, "size").integers(len(source.sizes))]

@@ -1,0 +1,59 @@
+"""What is true of each world's pair X → Y, by quasi-Monte Carlo integration over the noise."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from jaxtyping import Float
+
+from evtype.worlds.model import Worlds, log_likelihood, pick, simulate
+
+N_POINTS = 1024
+
+
+@cache
+def _noise(n_nodes: int) -> Float[np.ndarray, "1 node point"]:
+    # scipy.stats takes long to import, and only this needs it.
+    from scipy.special import ndtri
+    from scipy.stats import qmc
+
+    half = ndtri(qmc.Sobol(n_nodes, rng=0).random(N_POINTS // 2)).T
+    # Mirrored points make the mean of every odd function exactly zero.
+    return np.hstack([half, -half])[None]
+
+
+@dataclass(frozen=True)
+class Curves:
+    """The mean of Y when X is set to each value, and when X is seen at it."""
+
+    done: Float[np.ndarray, "world value"]
+    seen: Float[np.ndarray, "world value"]
+
+
+def true_curves(worlds: Worlds, grid: Float[np.ndarray, " value"]) -> Curves:
+    done, seen = [], []
+    for x in grid:
+        values = simulate(worlds, _noise(worlds.n_nodes), worlds.cause[:, None], x)
+        y = pick(worlds, values, worlds.outcome[:, None])
+        done.append(y.mean(1))
+        seen.append((y * normalise(log_likelihood(worlds, values, worlds.cause))).sum(1))
+    return Curves(np.stack(done, 1), np.stack(seen, 1))
+
+
+def normalise(log_weight: Float[np.ndarray, "... sample"]) -> Float[np.ndarray, "... sample"]:
+    weight = np.exp(log_weight - log_weight.max(-1, keepdims=True))
+    return weight / weight.sum(-1, keepdims=True)
+
+
+def effect(worlds: Worlds) -> Float[np.ndarray, " world"]:
+    """Half the change in Y from do(X = -1) to do(X = 1)."""
+    low, high = true_curves(worlds, np.array([-1.0, 1.0])).done.T
+    return (high - low) / 2
+
+
+def correlation(worlds: Worlds) -> Float[np.ndarray, " world"]:
+    """corr(X, Y) in passive records; 0 where either is constant."""
+    values = simulate(worlds, _noise(worlds.n_nodes))
+    x, y = (pick(worlds, values, column[:, None]) for column in (worlds.cause, worlds.outcome))
+    x, y = x - x.mean(1, keepdims=True), y - y.mean(1, keepdims=True)
+    return (x * y).mean(1) / np.maximum(x.std(1) * y.std(1), 1e-12)
