@@ -62,7 +62,7 @@ def patch(
     out: opt.Table = None,
     hook: Annotated[
         list[str] | None,
-        Option(help="Such as z, or k+v for both at once.", show_default="resid_pre,k+v"),
+        Option(help="Such as z, or k+v for both at once.", show_default="resid_pre,k+v,read"),
     ] = None,
     layer: Annotated[list[str] | None, Option(help="Layers.", show_default="each")] = None,
     rows: Annotated[

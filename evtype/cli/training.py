@@ -86,7 +86,7 @@ def train(
 
 
 def _print_forecast(forecast: "Forecast") -> None:
-    how = "scaled up from steps with fewer layers and contexts" if forecast.scaled else "timed"
+    how = "scaled up from fewer layers and contexts" if forecast.scaled else "timed"
     print(f"Parameters: {forecast.n_parameters:,}")
     print(f"Memory: at least {forecast.n_bytes / 1e9:.2g} GB")
     print(f"One step on {forecast.device}: {1000 * forecast.seconds_per_step:,.0f} ms ({how})")

@@ -29,8 +29,8 @@ class EvidenceConfig(Settings):
     alpha: Share = (
         1.0  # The chance that a training query is do(X = x) rather than "X was seen at x".
     )
-    passive: int | None = Field(None, ge=1, le=256)
-    probes: int | None = Field(None, ge=1, le=256)
+    passive: int | None = Field(default=None, ge=1, le=256)
+    probes: int | None = Field(default=None, ge=1, le=256)
     shuffle: bool = False
 
     @model_validator(mode="after")

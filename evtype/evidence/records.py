@@ -1,7 +1,7 @@
 """Records and queries as numbers, before any token exists."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -12,9 +12,8 @@ from evtype.worlds import PASSIVE
 class _PerContext:
     """Indexing a batch picks contexts from every field."""
 
-    def __getitem__(self: Any, index: slice | np.ndarray | list[int]) -> Self:
-        present = {f.name: getattr(self, f.name) for f in fields(self)}
-        return replace(self, **{k: v[index] for k, v in present.items() if v is not None})  # type: ignore[no-any-return]
+    def __getitem__(self, index: slice | np.ndarray | list[int]) -> Self:
+        return type(self)(**{k: v if v is None else v[index] for k, v in vars(self).items()})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +51,7 @@ class Evidence(_PerContext):
 
     @property
     def is_passive(self) -> Bool[np.ndarray, "context record"]:
-        return self.target == PASSIVE  # type: ignore[no-any-return]
+        return self.target == PASSIVE
 
     @property
     def n_passive(self) -> int:
@@ -75,7 +74,7 @@ class Evidence(_PerContext):
 
 @dataclass(frozen=True, kw_only=True)
 class Queries(_PerContext):
-    """Each asks for the column `outcome` when the context's cause is set to, or seen at, `value`."""
+    """Each asks for the column `outcome` when the cause is set to, or seen at, `value`."""
 
     value: Float[np.ndarray, "context query"]
     outcome: Int[np.ndarray, "context query"]

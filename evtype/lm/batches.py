@@ -41,10 +41,10 @@ def make_batch(samples: Samples, form: Format) -> Batch:
     weights = samples.weights[..., None] * agrees
     weights /= weights.sum(2, keepdims=True)
     bins = np.arange(shown.size).reshape(shown.shape)[:, :, None] * len(SYMBOLS) + answers
-    labels = np.bincount(bins.ravel(), weights.ravel(), shown.size * len(SYMBOLS))
+    counts = np.bincount(bins.ravel(), weights.ravel(), shown.size * len(SYMBOLS))
     chain = tuple(range(-1, form.digits - 2))
     prompts = write_prompts(samples.evidence, samples.queries, form, shown[..., :-1], chain)
-    labels = labels.astype(np.float32).reshape(len(shown), -1, len(SYMBOLS))
+    labels = counts.astype(np.float32).reshape(len(shown), -1, len(SYMBOLS))
     return Batch(prompts.tokens, labels, prompts.tree)
 
 

@@ -10,12 +10,12 @@ from evtype.settings import Settings
 
 
 class ModelConfig(Settings):
-    layers: int = Field(3, ge=1, le=128)
-    width: int = Field(64, ge=2, le=8192)
-    heads: int = Field(4, ge=1)
-    mlp_width: int = Field(128, ge=1, le=32768)
-    rotary_base: float = Field(500.0, gt=1)
-    context: int = Field(640, ge=8, le=8192)
+    layers: int = Field(default=3, ge=1, le=128)
+    width: int = Field(default=64, ge=2, le=8192)
+    heads: int = Field(default=4, ge=1)
+    mlp_width: int = Field(default=128, ge=1, le=32768)
+    rotary_base: float = Field(default=500.0, gt=1)
+    context: int = Field(default=640, ge=8, le=8192)
     init: Literal["tuned", "usual"] = "tuned"
     number_line: bool = True
     # How many tokens back each head of layer 0 starts by looking, in turn; empty for none.

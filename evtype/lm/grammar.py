@@ -24,8 +24,8 @@ def explain(text: str, form: Format) -> list[tuple[str, str]]:
     for part in filter(None, re.split(r" (?=<)", decode(encode(text)[1:]))):
         if not shape.fullmatch(part):
             raise EvtypeError(
-                f"{part!r} is neither a record (a tag, then a name and a {form.digits}-digit number "
-                "for each variable) nor a query (a tag, a name, a number and a name)."
+                f"{part!r} is neither a record (a tag, then a name and a {form.digits}-digit "
+                "number for each variable) nor a query (a tag, a name, a number and a name)."
             )
         tag, *symbols = part.split()
         step = 1 + form.digits

@@ -1,4 +1,4 @@
-"""From logits to numbers. Every prefix of every answer is a row of the tree, so nothing is sampled."""
+"""From logits to numbers. Every prefix of an answer is a row of the tree; nothing is sampled."""
 
 from dataclasses import dataclass
 from functools import cached_property

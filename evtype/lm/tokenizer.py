@@ -38,8 +38,8 @@ def decode(ids: Iterable[int]) -> str:
 class Format(Settings):
     """How prompts are written. A number is a count of `resolution` in signed decimal digits."""
 
-    resolution: float = Field(0.5, gt=0)
-    digits: int = Field(1, ge=1, le=15)
+    resolution: float = Field(default=0.5, gt=0)
+    digits: int = Field(default=1, ge=1, le=15)
     order: Literal["query_first", "name"] = "query_first"
 
     @property
@@ -54,7 +54,7 @@ class Format(Settings):
         """Values beyond the range are written as its edge."""
         count = np.rint(values / self.resolution).clip(-self.max_count, self.max_count)
         whole = count.astype(np.int64)[..., None]
-        return ZERO + np.sign(whole) * (np.abs(whole) // self.place_values % 10)  # type: ignore[no-any-return]
+        return ZERO + np.sign(whole) * (np.abs(whole) // self.place_values % 10)
 
     def read(self, tokens: Int[np.ndarray, "*shape digit"]) -> Float[np.ndarray, "*shape"]:
         """NaN where the tokens are not a number: other symbols, or digits of both signs."""
@@ -64,7 +64,7 @@ class Format(Settings):
         return np.where(well_formed, digits @ self.place_values * self.resolution, np.nan)
 
     def clipped(self, values: Float[np.ndarray, "*shape"]) -> Bool[np.ndarray, "*shape"]:
-        return np.abs(np.rint(values / self.resolution)) > self.max_count  # type: ignore[no-any-return]
+        return np.abs(np.rint(values / self.resolution)) > self.max_count
 
     def prompt_length(self, n_records: int, n_variables: int) -> int:
         """Positions used by a context, one query and its answer."""

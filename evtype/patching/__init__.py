@@ -3,17 +3,29 @@
 from evtype.patching.bench import Bench, NoWorlds
 from evtype.patching.calibration import mean_activations, mean_direction
 from evtype.patching.circuit import circuit_search
-from evtype.patching.edits import Knockout, Mean, Path, Resample, Steer, Transplant, Variant, Zero
+from evtype.patching.edits import (
+    Hold,
+    Knockout,
+    Mean,
+    Path,
+    Read,
+    Resample,
+    Steer,
+    Transplant,
+    Variant,
+    Zero,
+)
 from evtype.patching.engine import EditedReader
+from evtype.patching.grids import grid, row_types
 from evtype.patching.measures import attention_mass, divergence
 from evtype.patching.probes import probe_sign
-from evtype.patching.scans import ANALYSES, row_types, transplants
-from evtype.patching.sites import HOOKS, Site, site_grid
+from evtype.patching.scans import ANALYSES
+from evtype.patching.sites import HOOKS, Site
 from evtype.scoring import summarise_release
 
 __all__ = [
-    "ANALYSES", "HOOKS", "Bench", "EditedReader", "Knockout", "Mean", "NoWorlds", "Path",
-    "Resample", "Site", "Steer", "Transplant", "Variant", "Zero", "attention_mass",
-    "circuit_search", "divergence", "mean_activations", "mean_direction", "probe_sign",
-    "row_types", "site_grid", "summarise_release", "transplants",
+    "ANALYSES", "HOOKS", "Bench", "EditedReader", "Hold", "Knockout", "Mean", "NoWorlds", "Path",
+    "Read", "Resample", "Site", "Steer", "Transplant", "Variant", "Zero", "attention_mass",
+    "circuit_search", "divergence", "grid", "mean_activations", "mean_direction", "probe_sign",
+    "row_types", "summarise_release",
 ]  # fmt: skip

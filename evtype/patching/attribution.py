@@ -19,7 +19,7 @@ def linearised_answers(
     if readout.decoding == "greedy":
         raise EvtypeError("Greedy answers have no gradient; use the expectation readout.")
     tokens = scene.reader.tensor(scene.prompts.tokens)
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         trace = record(scene.reader.model, tokens, scene.prompts.tree, scene.hooks, gradients=True)
         answers, _ = readout.read(trace.logits)
         x = torch.tensor(scene.queries.value).to(answers)

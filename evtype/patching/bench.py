@@ -13,7 +13,7 @@ from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence import Condition, condition_name, under
 from evtype.lm.reader import ModelReader
 from evtype.patching.attribution import linearised_answers
-from evtype.patching.edits import Variant, edits_of
+from evtype.patching.edits import Read, Variant, edits_of
 from evtype.patching.engine import edited_answers, scenes_for
 from evtype.patching.plan import plan
 from evtype.patching.scene import Scene
@@ -116,7 +116,7 @@ class Bench:
         donor: Condition = "zero",
         method: Method = "exact",
     ) -> pd.DataFrame:
-        """`slopes`, with R: how far each edit moves the slope from the recipient's to the donor's."""
+        """`slopes`, with R: how far each edit moves the slope towards the donor's."""
         return with_release(self.slopes(variants, recipient, donor, method))
 
 
@@ -131,6 +131,8 @@ def _fixed_release(scene: Scene, variant: Variant, donor: Condition) -> int | No
 
 
 def describe(variant: Variant) -> dict[str, Any]:
+    if isinstance(variant, Read):
+        return {**describe(variant.edits[0]), "hook": "read"}
     edits = edits_of(variant)
 
     def joined(values: list[Any]) -> Any:
@@ -154,7 +156,9 @@ def with_release(slopes: pd.DataFrame) -> pd.DataFrame:
     rise = np.select(
         [slopes["donor"] == "zero", slopes["recipient"] == "zero"], [gap, -gap], gap.abs()
     )
-    table = slopes.assign(release=(slopes["slope_patched"] - slopes["slope_recipient"]) / gap)[
+    release = (slopes["slope_patched"] - slopes["slope_recipient"]) / gap
+    # Rounding leaves fixed cells at exactly 0 or 1, whatever the last bits of the sums were.
+    table = slopes.assign(release=release.mask(slopes["fixed"], release.round().abs()))[
         rise > GUARD
     ]
     n_worlds = slopes["world"].nunique()

@@ -1,8 +1,8 @@
 """Edits to activations. Each is plain data that becomes a masked write once prompts are known."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 import torch
 from jaxtyping import Bool, Float
@@ -183,9 +183,40 @@ class Path:
         )
 
 
+@dataclass(frozen=True)
+class Hold:
+    """Keep the unedited activation, whatever other edits do upstream."""
+
+    site: Site
+
+    def patch(self, scene: Scene) -> Patch:
+        return _write(scene, self.site, scene.trace().at(self.site))
+
+
+@dataclass(frozen=True)
+class Read:
+    """Edit one layer's keys and values at `rows`, as all other rows read them.
+
+    A plain edit also changes what these rows read of each other, and so carries into later
+    layers. Holding their own attention output leaves only the reading done in this layer.
+    """
+
+    layer: int
+    rows: str = "obs"
+    head: int | None = None
+    edit: Callable[[Site], Edit] = Transplant
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        k, v, z = (Site(hook, self.layer, self.rows, self.head) for hook in "kvz")
+        return self.edit(k), self.edit(v), Hold(z)
+
+
 # One edit, or several to be made together. Where they overlap, they apply in order.
-Variant = Edit | Sequence[Edit]
+Variant: TypeAlias = "Edit | Read | Sequence[Variant]"
 
 
 def edits_of(variant: Variant) -> tuple[Edit, ...]:
-    return tuple(variant) if isinstance(variant, Sequence) else (variant,)
+    if isinstance(variant, Sequence):
+        return tuple(edit for part in variant for edit in edits_of(part))
+    return variant.edits if isinstance(variant, Read) else (variant,)

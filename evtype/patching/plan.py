@@ -1,6 +1,7 @@
 """Work out how little of the network a set of edits makes it necessary to run again."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -8,7 +9,7 @@ from jaxtyping import Bool
 from torch import Tensor
 
 from evtype.evidence import Condition
-from evtype.patching.edits import Edit, Transplant
+from evtype.patching.edits import Edit, Hold, Transplant
 from evtype.patching.scene import Scene
 from evtype.patching.sites import EARLY_HOOKS, STREAM_HOOKS, WRITE_HOOKS, Site
 
@@ -23,13 +24,16 @@ class Plan(NamedTuple):
 
 
 def plan(scene: Scene, edits: Sequence[Edit]) -> Plan:
-    donors = {edit.donor if isinstance(edit, Transplant) else None for edit in edits}
+    # A hold changes nothing by itself.
+    active = [edit for edit in edits if not isinstance(edit, Hold)]
+    donors = {edit.donor if isinstance(edit, Transplant) else None for edit in active}
     donor = donors.pop() if len(donors) == 1 else None
-    changes = [
-        (edit.site, _first(scene.rows(edit.site.rows) & _open(scene, edit.site, donor)))
-        for edit in edits
-    ]
-    effective = [(site, row) for site, row in changes if row is not None]
+    held = [edit.site for edit in edits if isinstance(edit, Hold)]
+    effective = []
+    for site in (edit.site for edit in active):
+        changed = scene.rows(site.rows) & _open(scene, site, donor)
+        if (first := _first(changed)) is not None and not _unread(scene, site, changed, held):
+            effective.append((site, first))
     if not effective:
         return Plan(None)
     layer = min(site.layer for site, _ in effective)
@@ -57,6 +61,16 @@ def _open(scene: Scene, site: Site, donor: Condition | None) -> Bool[Tensor, "co
         from_own_token = site.layer == 0 and site.hook in EARLY_HOOKS
         rows = differs if from_own_token else differs.cumsum(1) > 0
     return rows & scene.rows("last") if scene.is_trimmed(site.hook, site.layer) else rows
+
+
+def _unread(
+    scene: Scene, site: Site, changed: Bool[Tensor, "context pos"], held: list[Site]
+) -> bool:
+    """Whether every row that could read these keys or values has its attention output held."""
+    output = replace(site, hook="z")
+    if site.hook not in ("k", "v") or output not in held:
+        return False
+    return not ((changed.cumsum(1) > 0) & ~scene.rows(output.rows)).any()
 
 
 def _first(rows: Bool[Tensor, "context pos"]) -> int | None:

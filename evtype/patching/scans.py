@@ -1,33 +1,27 @@
 """The standard sets of patches, and the whole analysis as summary tables."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from evtype import stats
-from evtype.evidence import Condition, EvidenceConfig
 from evtype.patching.bench import Bench, NoWorlds
 from evtype.patching.calibration import mean_direction
 from evtype.patching.circuit import circuit_search
-from evtype.patching.edits import Knockout, Path, Steer, Transplant, Variant
+from evtype.patching.edits import Edit, Knockout, Path, Steer, Transplant, Variant
+from evtype.patching.grids import grid, row_types
 from evtype.patching.measures import attention_mass, divergence
 from evtype.patching.probes import probe_sign
-from evtype.patching.sites import Site, site_grid
+from evtype.patching.sites import Site
 from evtype.scoring import FLAT, summarise_release
 
 DOSES = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 CELLS = ("tags", "names", "numbers", "cause", "outcome", "others")
 SITE = ["hook", "layer", "rows", "head"]
-
-
-def row_types(evidence: EvidenceConfig) -> list[str]:
-    return ["obs"] * (evidence.n_passive > 0) + ["probe"] * (evidence.n_probes > 0) + ["query"]
-
-
-def transplants(grid: Iterable[Sequence[Site]], donor: Condition = "zero") -> list[Variant]:
-    return [[Transplant(site, donor) for site in sites] for sites in grid]
+Maker = Callable[[Site], Edit]
 
 
 def _layers(bench: Bench) -> range:
@@ -38,39 +32,32 @@ def _heads(bench: Bench) -> range:
     return range(bench.reader.model.config.heads)
 
 
-def _layer_grid(bench: Bench) -> list[tuple[Site, ...]]:
-    rows = row_types(bench.battery.evidence)
-    return site_grid(["resid_pre", "resid_post", "k+v"], _layers(bench), rows)
+def _layer_grid(bench: Bench, edit: Maker) -> list[Variant]:
+    hooks = ["resid_pre", "resid_post", "k+v", "read"]
+    return grid(hooks, _layers(bench), row_types(bench.battery.evidence), edit=edit)
 
 
-def _head_grid(bench: Bench) -> list[tuple[Site, ...]]:
+def _head_grid(bench: Bench, edit: Maker) -> list[Variant]:
     layers, heads = _layers(bench), _heads(bench)
     return [
-        *site_grid(["z"], layers, ["all"], heads),
-        *site_grid(["mlp_out"], layers),
-        *site_grid(["k", "v", "k+v"], layers, ["obs"], heads),
+        *grid(["z"], layers, ["all"], heads, edit),
+        *grid(["mlp_out"], layers, edit=edit),
+        *grid(["k", "v", "k+v", "read"], layers, ["obs"], heads, edit),
     ]
 
 
-def _both_ways(bench: Bench, grid: Sequence[Sequence[Site]]) -> pd.DataFrame:
+def _cell_grid(bench: Bench, edit: Maker) -> list[Variant]:
+    return grid(["k+v", "read"], _layers(bench), [f"obs.{cell}" for cell in CELLS], edit=edit)
+
+
+def _both_ways(variants: Callable[[Bench, Maker], list[Variant]], bench: Bench) -> pd.DataFrame:
     """Sufficiency patches the zeroed run into the original; necessity, the original into it."""
+    restore = partial(Transplant, donor="as_trained")
     tables = [
-        bench.release(transplants(grid)),
-        bench.release(transplants(grid, "as_trained"), recipient="zero", donor="as_trained"),
+        bench.release(variants(bench, Transplant)),
+        bench.release(variants(bench, restore), recipient="zero", donor="as_trained"),
     ]
     return pd.concat(map(summarise_release, tables), ignore_index=True)
-
-
-def layer_scan(bench: Bench) -> pd.DataFrame:
-    return _both_ways(bench, _layer_grid(bench))
-
-
-def head_scan(bench: Bench) -> pd.DataFrame:
-    return _both_ways(bench, _head_grid(bench))
-
-
-def cell_scan(bench: Bench) -> pd.DataFrame:
-    return _both_ways(bench, site_grid(["k+v"], _layers(bench), [f"obs.{cell}" for cell in CELLS]))
 
 
 def path_scan(bench: Bench) -> pd.DataFrame:
@@ -91,14 +78,14 @@ def path_scan(bench: Bench) -> pd.DataFrame:
 
 def knockout_scan(bench: Bench) -> pd.DataFrame:
     """Stop the query, in one head or a whole layer, from attending to the passive rows."""
-    grid = site_grid(["pattern"], _layers(bench), ["query"], [None, *_heads(bench)])
-    return summarise_release(bench.release([Knockout(site, "obs") for (site,) in grid]))
+    cuts = grid(["pattern"], _layers(bench), ["query"], [None, *_heads(bench)], Knockout)
+    return summarise_release(bench.release(cuts))
 
 
 def steering_curve(bench: Bench) -> pd.DataFrame:
     """Release against dose, at the passive rows of each layer's input."""
     labels, variants = [], []
-    for (site,) in site_grid(["resid_pre"], _layers(bench), ["obs"]):
+    for site in (Site("resid_pre", layer, "obs") for layer in _layers(bench)):
         shared = mean_direction(bench.reader, bench.battery, site)
         for name, direction in (("per_prompt", None), ("calibrated", shared)):
             variants += [Steer(site, dose, direction) for dose in DOSES]
@@ -108,7 +95,7 @@ def steering_curve(bench: Bench) -> pd.DataFrame:
 
 def attribution_check(bench: Bench) -> pd.DataFrame:
     """Gradient estimates beside exact patches, with their correlation over each site's worlds."""
-    variants = transplants([*_layer_grid(bench), *_head_grid(bench)])
+    variants = [*_layer_grid(bench, Transplant), *_head_grid(bench, Transplant)]
     exact, estimated = bench.release(variants), bench.release(variants, method="gradient")
     with np.errstate(invalid="ignore", divide="ignore"):
         agreement = (
@@ -137,19 +124,22 @@ def type_scan(bench: Bench) -> pd.DataFrame:
     """How far each site, taken from a run with swapped tags, moves the slope, over all worlds."""
     everywhere = replace(bench, worlds=range(bench.battery.n_worlds))
     layers, rows = _layers(bench), row_types(bench.battery.evidence)[:-1]
-    grid = [
-        *site_grid(["resid_pre"], [0]),
-        *site_grid(["z"], layers, ["all"], _heads(bench)),
-        *site_grid(["k", "v"], layers, [f"{kind}.{cell}" for kind in rows for cell in CELLS[:3]]),
+    swap = partial(Transplant, donor="swap_tags")
+    variants = [
+        *grid(["resid_pre"], [0], edit=swap),
+        *grid(["z"], layers, ["all"], _heads(bench), swap),
+        *grid(
+            ["k", "v"], layers, [f"{kind}.{cell}" for kind in rows for cell in CELLS[:3]], edit=swap
+        ),
     ]
-    table = everywhere.slopes(transplants(grid, "swap_tags"), donor="swap_tags")
+    table = everywhere.slopes(variants, donor="swap_tags")
     table["shift"] = table["slope_patched"] - table["slope_recipient"]
     return stats.means_by(table, SITE, ["shift"])
 
 
 def controls(bench: Bench) -> pd.DataFrame:
     """For the patch at passive rows: its KL, and whether worlds that were hits stay hits."""
-    variants = transplants(site_grid(["resid_pre"], _layers(bench), ["obs"]))
+    variants = grid(["resid_pre"], _layers(bench), ["obs"])
     table = stats.means_by(divergence(bench, variants), ["layer"], ["kl_at_zero", "kl_at_ends"])
     choosing = bench.battery.replace(context_set=max(bench.battery.context_set - 1, 0))
     try:
@@ -166,9 +156,9 @@ def sign_probes(bench: Bench) -> pd.DataFrame:
 
 
 ANALYSES: dict[str, Callable[[Bench], pd.DataFrame]] = {
-    "layers": layer_scan,
-    "heads": head_scan,
-    "cells": cell_scan,
+    "layers": partial(_both_ways, _layer_grid),
+    "heads": partial(_both_ways, _head_grid),
+    "cells": partial(_both_ways, _cell_grid),
     "circuit": circuit_search,
     "controls": controls,
     "attention": attention_scan,

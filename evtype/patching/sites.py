@@ -1,6 +1,5 @@
 """Places in the network, under TransformerLens's names."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from evtype.errors import EvtypeError, require_one_of
@@ -30,7 +29,7 @@ WRITE_HOOKS = ("z", "attn_out", "resid_mid", "mlp_out", "resid_post")
 
 @dataclass(frozen=True)
 class Site:
-    """A hook in one layer, at some rows, in one head or in all. A pattern's rows are the readers."""
+    """A hook in one layer, at some rows, in one head or all. A pattern's rows are its readers."""
 
     hook: str
     layer: int
@@ -42,7 +41,8 @@ class Site:
         parse_rows(self.rows)
         if self.head is not None and self.hook not in HEAD_HOOKS:
             raise EvtypeError(
-                f"{self.hook} has no heads; leave the head out, or use one of: {', '.join(HEAD_HOOKS)}."
+                f"{self.hook} has no heads; leave the head out, "
+                f"or use one of: {', '.join(HEAD_HOOKS)}."
             )
 
     @property
@@ -54,20 +54,3 @@ class Site:
         require_one_of("layer", self.layer, range(config.layers))
         if self.head is not None:
             require_one_of("head", self.head, range(config.heads))
-
-
-def site_grid(
-    hooks: Iterable[str],
-    layers: Iterable[int],
-    rows: Iterable[str] = ("all",),
-    heads: Iterable[int | None] = (None,),
-) -> list[tuple[Site, ...]]:
-    """Every combination. A hook such as `k+v` gives a union of sites, to be patched together."""
-    hooks, layers, rows, heads = list(hooks), list(layers), list(rows), list(heads)
-    return [
-        tuple(Site(part.strip(), layer, row_set, head) for part in hook.split("+"))
-        for hook in hooks
-        for layer in layers
-        for row_set in rows
-        for head in heads
-    ]

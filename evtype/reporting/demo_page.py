@@ -1,6 +1,7 @@
 """The demo's report, from the four files that the demo saves."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -34,7 +35,11 @@ CONDITION_NAMES = {
 }
 ERASURES = ["as_trained", "erase_obs", "zero", "scramble", "cross", "double_probes"]
 CONTROLS = ["as_trained", "swap_tags", "probes_first", "mirror"]
-MAPS = {"resid_pre": "The residual stream entering a layer", "k+v": "One layer's keys and values"}
+MAPS = {
+    "resid_pre": "Residual stream",
+    "k+v": "Keys and values",
+    "read": "… read by later rows",
+}
 
 
 def read_tour(path: Path) -> Tour:
@@ -66,7 +71,7 @@ def render(folder: Path) -> str:
         figure.suptitle(title, x=0.02, ha="left", fontsize=11)
         return figure
 
-    beside = {}
+    beside: dict[str, Any] = {}
     for arm, name in ARM_NAMES.items():
         beside |= {
             name: summary.loc[arm, "as_trained"],
@@ -91,7 +96,7 @@ def render(folder: Path) -> str:
         erasure=[bars(arm, ERASURES, title) for arm, title in readers.items()],
         controls=[bars(arm, CONTROLS, title) for arm, title in readers.items()],
         maps=[
-            single(draw_map, patching[patching["hook"] == hook], title=title, size=(4.4, 2.6))
+            single(draw_map, patching[patching["hook"] == hook], title=title, size=(3.3, 2.5))
             for hook, title in MAPS.items()
             if len(patching)
         ],

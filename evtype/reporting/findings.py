@@ -20,7 +20,8 @@ class Finding:
 
 
 def signed(estimate: Estimate) -> str:
-    value, low, high = (f"{part:+.2f}".replace("-", "−") for part in estimate)
+    digits = 3 if max(map(abs, estimate)) < 0.02 else 2
+    value, low, high = (f"{part:+.{digits}f}".replace("-", "−") for part in estimate)
     return f"{value} ({low} to {high})"
 
 
@@ -97,7 +98,7 @@ def pooling(scores: Scores) -> Finding:
     )
     return Finding(
         claim,
-        f"One straight line through all the records reverses {scores.share('reversed', 'ls_pooled')} "
+        f"One line through all the records reverses {scores.share('reversed', 'ls_pooled')} "
         f"of worlds (the model: {scores.share('reversed', MIXED)}), and after erasure hits "
         f"{scores.share('hit', 'ls_pooled', 'erase_obs')} "
         f"(the model: {scores.share('hit', MIXED, 'erase_obs')}).",
@@ -135,7 +136,7 @@ def location(summary: pd.DataFrame) -> Finding:
             "There was nothing to locate.",
             "No world was both reversed and released by zeroing its passive records.",
         )
-    reads = summary[(summary["hook"] == "k+v") & (summary["rows"] == "obs")]
+    reads = summary[(summary["hook"] == "read") & (summary["rows"] == "obs")]
     best = reads.loc[reads["release"].idxmax()]
     by_layer = ", ".join(
         f"{row.release:.2f} in layer {row.layer:.0f}" for row in reads.itertuples()
@@ -143,12 +144,12 @@ def location(summary: pd.DataFrame) -> Finding:
     claim = (
         f"The passive records take effect mainly where layer {best['layer']:.0f} reads them."
         if best["release_low"] > 0.5
-        else "No single layer's reading of the passive records clearly carries most of their effect."
+        else "No single layer's reading of the passive records clearly carries their effect."
     )
     return Finding(
         claim,
-        f"Replacing one layer's keys and values at the passive rows recovers this share of the "
-        f"release: {by_layer}. That is over {best['worlds']} reversed worlds; "
+        "Showing later rows one layer's keys and values from zeroed passive records recovers this "
+        f"share of the release: {by_layer}. That is over {best['worlds']} reversed worlds; "
         f"{best['worlds_set_aside']:.0f} more were set aside because zeroing barely moved them.",
     )
 

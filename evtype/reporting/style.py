@@ -1,4 +1,4 @@
-"""The one plot style. Its colours are Okabe and Ito's, which colour-blind readers can tell apart."""
+"""The one plot style. Its colours are Okabe and Ito's, safe for colour-blind readers."""
 
 from collections.abc import Callable
 from functools import wraps

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import Field
 
 from evtype.errors import EvtypeError
 from evtype.files import PARTIAL, clear_drafts, write_text
@@ -26,7 +27,7 @@ class Manifest(Settings):
     settings: dict[str, Any]
     # Both are set by the write that finishes the run.
     step: int | None = None
-    checksums: dict[str, str] = {}
+    checksums: dict[str, str] = Field(default_factory=dict)
 
 
 def require_format(found: object, path: Path) -> None:
@@ -80,6 +81,11 @@ def check_free(folder: Path, settings: Settings, name: str = MANIFEST) -> Manife
     return None
 
 
+def is_finished(folder: Path, settings: Settings) -> bool:
+    manifest = check_free(folder, settings)
+    return manifest is not None and manifest.step is not None
+
+
 def _is_content(path: Path) -> bool:
     return path.name != LOCK and not path.name.startswith(PARTIAL)
 
@@ -93,7 +99,7 @@ def claim(folder: Path, settings: Settings, name: str = MANIFEST) -> Iterator[Ma
         held = FileLock(folder / LOCK).acquire(timeout=0.5)
     except Timeout:
         raise EvtypeError(
-            f"Another process is working in {folder}; wait for it, stop it, or choose another --out."
+            f"Another process is working in {folder}; wait for it, or choose another --out."
         ) from None
     except OSError as error:
         raise EvtypeError(f"Cannot write to {folder}: {error.strerror}; choose another.") from None

@@ -8,5 +8,6 @@ from evtype.scoring.summary import noise_floor, read_scores, summarise
 
 __all__ = [
     "FLAT", "LEAST_SQUARES", "Answers", "Battery", "Case", "LeastSquares", "Reader",
-    "by_world_within", "noise_floor", "read_scores", "score_readers", "summarise", "summarise_release", "verdicts",
+    "by_world_within", "noise_floor", "read_scores", "score_readers", "summarise",
+    "summarise_release", "verdicts",
 ]  # fmt: skip

@@ -56,15 +56,15 @@ class Case:
 class Battery(Settings):
     worlds: Source = Family()
     evidence: EvidenceConfig = EvidenceConfig()
-    resolution: float = Field(0.5, gt=0, le=1)
-    n_worlds: int = Field(200, ge=1, le=100_000)
-    n_rep: int = Field(8, ge=1, le=1024)
+    resolution: float = Field(default=0.5, gt=0, le=1)
+    n_worlds: int = Field(default=200, ge=1, le=100_000)
+    n_rep: int = Field(default=8, ge=1, le=1024)
     domain: Literal["validation", "test", "novel"] = "test"
     seed: Seed = 0
     # Fresh contexts for each queried value, instead of sharing them among the five.
     redraw: bool = False
     # Another number gives the same worlds with independent contexts.
-    context_set: int = Field(0, ge=0, lt=2**32)
+    context_set: int = Field(default=0, ge=0, lt=2**32)
 
     @property
     def contexts_per_world(self) -> int:

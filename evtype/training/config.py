@@ -8,19 +8,19 @@ from evtype.settings import Settings, Share
 
 
 class TrainingConfig(Settings):
-    steps: int = Field(2000, ge=1, le=10**9)
-    batch: int = Field(32, ge=1, le=65536)
+    steps: int = Field(default=2000, ge=1, le=10**9)
+    batch: int = Field(default=32, ge=1, le=65536)
     # Contexts per forward pass, to save memory; the gradient is that of the whole batch.
-    micro_batch: int | None = Field(None, ge=1)
+    micro_batch: int | None = Field(default=None, ge=1)
     optimizer: Literal["muon", "adamw"] = "muon"
-    rate: float = Field(0.01, gt=0)
-    embedding_rate_factor: float = Field(2.0, ge=0)
-    weight_decay: float = Field(0.01, ge=0)
-    momentum: float = Field(0.9, ge=0, lt=1)
-    warmup: int = Field(50, ge=0)
+    rate: float = Field(default=0.01, gt=0)
+    embedding_rate_factor: float = Field(default=2.0, ge=0)
+    weight_decay: float = Field(default=0.01, ge=0)
+    momentum: float = Field(default=0.9, ge=0, lt=1)
+    warmup: int = Field(default=50, ge=0)
     # The share of the steps, at the end, over which the rate falls linearly to zero.
     decay: Share = 0.4
-    clip: float | None = Field(None, gt=0)
+    clip: float | None = Field(default=None, gt=0)
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
     compile: Literal["auto", True, False] = "auto"
 

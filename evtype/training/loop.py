@@ -121,7 +121,7 @@ def _accumulate(
     team: Team,
     dtype: torch.dtype,
 ) -> Tensor:
-    """Leave the whole batch's gradient on the model, and return this process's share of its loss."""
+    """Leave the whole batch's gradient on the model; return this process's share of its loss."""
     mine = batch[team.rank :: team.size]
     size = config.micro_batch or len(mine)
     shares = []

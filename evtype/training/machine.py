@@ -1,7 +1,7 @@
 """The hardware at hand: device, precision, compiler, and this process's place under torchrun."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -69,8 +69,20 @@ class Team:
             dist.all_reduce(values)
         return values.tolist()
 
-    def from_leader(self, number: int) -> int:
-        return int(self.total(torch.tensor([number if self.leads else 0], device=self.device))[0])
+    def ask_leader(self, question: Callable[[], object]) -> bool:
+        """Only the leader works out the answer. If it refuses, all stop with a message."""
+        answer = refused = False
+        try:
+            answer = self.leads and bool(question())
+        except EvtypeError:
+            refused = True
+            raise
+        finally:
+            flags = torch.tensor([answer, refused], dtype=torch.float32, device=self.device)
+            answer, refused = map(bool, self.total(flags))
+        if refused:
+            raise EvtypeError(f"Process {self.rank} stops too; see the message of process 0.")
+        return answer
 
 
 @contextmanager

@@ -17,18 +17,18 @@ from evtype.worlds import Family, Source, load_worlds
 MAX_PARAMETERS = 4 * 10**9
 MAX_DRAWS_PER_STEP = 2**21
 TRAINING_WORLDS = Family(
-    kind={"opposed": 0.2, "unconfounded": 0.8}, variables=(4, 5), intercept_sd=1.0
+    kind={"opposed": 0.2, "unconfounded": 0.8}, variables=(4, 5), intercept_sd=0.5
 )
 
 
 class SampleConfig(Settings):
-    queries: int = Field(8, ge=1, le=256)  # That share each context.
-    draws: int = Field(32, ge=1, le=4096)  # Of each answer; the label is their histogram.
+    queries: int = Field(default=8, ge=1, le=256)  # That share each context.
+    draws: int = Field(default=32, ge=1, le=4096)  # Of each answer; the label is their histogram.
 
 
 class WatchConfig(Settings):
     every: PositiveInt | None = None  # Steps between rows of metrics.csv.
-    worlds: int = Field(50, ge=1, le=10_000)
+    worlds: int = Field(default=50, ge=1, le=10_000)
     snapshots: tuple[PositiveInt, ...] = ()
 
 

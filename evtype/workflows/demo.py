@@ -13,7 +13,7 @@ from evtype.patching import NoWorlds
 from evtype.patching.bench import FIRST_COLUMNS
 from evtype.progress import Progress, silent
 from evtype.reporting import demo_page
-from evtype.runs.folder import check_free, claim
+from evtype.runs.folder import claim, is_finished
 from evtype.scoring import noise_floor
 from evtype.settings import Settings
 from evtype.tables import read_table, write_table
@@ -63,10 +63,7 @@ def demo(
     ]
     devices = worker_devices(device, len(jobs))
     with claim(out, arms, DEMO_MANIFEST):
-        found = [check_free(job.folder, job.config) for job in jobs]
-        todo = [
-            job for job, there in zip(jobs, found, strict=True) if not there or there.step is None
-        ]
+        todo = [job for job in jobs if not is_finished(job.folder, job.config)]
         for error in filter(None, run_jobs(todo, devices, progress)):
             raise EvtypeError(error)
         runs = {arm: open_run(out / "runs" / arm) for arm in ARMS}

@@ -1,6 +1,7 @@
 """Patch a run's activations: one scan, or the whole analysis."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,12 +20,12 @@ from evtype.patching import (
     Steer,
     Transplant,
     Zero,
+    grid,
     mean_activations,
     row_types,
-    site_grid,
 )
 from evtype.patching.bench import FIRST_COLUMNS, Among, Method
-from evtype.patching.edits import Edit
+from evtype.patching.edits import Edit, edits_of
 from evtype.progress import Progress, silent
 from evtype.runs.folder import claim
 from evtype.scoring import Battery
@@ -73,7 +74,8 @@ def patch(
     """One row per world and site, also written to the CSV file `out` if that is given.
 
     Every combination of `hooks`, `layers`, `rows` and `heads` is edited in turn; by default the
-    residual stream, and the keys with the values, by layer and row type. With `necessity`, the
+    residual stream, the keys with the values, and their reading, by layer and row type.
+    With `necessity`, the
     original run is patched into the donor's. `options` go to `bench`.
     """
     config = open_run(run).config
@@ -81,15 +83,20 @@ def patch(
     require_one_of("edit", edit, choices(EditName))
     if donor == "zero":
         _require_passive(config)
-    usual_hooks = ["pattern"] if edit == "knockout" else ["z"] if heads else ["resid_pre", "k+v"]
-    grid = site_grid(
+    if edit == "knockout":
+        usual_hooks, usual_rows = ["pattern"], ["query"]
+    elif heads:
+        usual_hooks, usual_rows = ["z"], ["all"]
+    else:
+        usual_hooks, usual_rows = ["resid_pre", "k+v", "read"], row_types(config.evidence)
+    variants = partial(
+        grid,
         hooks or usual_hooks,
         layers or range(config.model.layers),
-        rows
-        or (["query"] if edit == "knockout" else ["all"] if heads else row_types(config.evidence)),
+        rows or usual_rows,
         range(config.model.heads) if heads == "each" else heads or [None],
     )
-    sites = [site for union in grid for site in union]
+    sites = [each.site for each in edits_of(variants(Zero))]
     for site in sites:
         site.check(config.model)
 
@@ -107,8 +114,7 @@ def patch(
         "knockout": lambda site: Knockout(site, source),
         "steer": lambda site: Steer(site, dose, donor=giver),
     }
-    variants = [[makers[edit](site) for site in union] for union in grid]
-    table = chosen.release(variants, recipient, giver, method)
+    table = chosen.release(variants(makers[edit]), recipient, giver, method)
     if path:
         write_table(table, path)
     return table

@@ -44,7 +44,7 @@ def run_on_slurm(
         submitted = executor.submit_array([_Requeued(job) for job in jobs])
     except (RuntimeError, ValueError) as error:
         raise EvtypeError(f"Could not submit to Slurm: {error}") from None
-    outcomes = []
+    outcomes: list[str | None] = []
     for job in submitted:
         progress("Waiting for Slurm", len(outcomes), len(jobs))
         failure = job.exception()

@@ -14,7 +14,7 @@ import pandas as pd
 from evtype.errors import EvtypeError
 from evtype.files import check_output
 from evtype.progress import Progress, silent
-from evtype.runs.folder import check_free
+from evtype.runs.folder import is_finished
 from evtype.scoring import read_scores, summarise
 from evtype.tables import write_table
 from evtype.workflows.configure import configure
@@ -94,8 +94,7 @@ def _cell_name(cell: Mapping[str, Any]) -> str:
 
 
 def _is_done(job: Job) -> bool:
-    manifest = check_free(job.folder, job.config)
-    return manifest is not None and manifest.step is not None and (job.folder / SCORES).is_file()
+    return is_finished(job.folder, job.config) and (job.folder / SCORES).is_file()
 
 
 def _rows(out: Path, name: str, cell: Mapping[str, Any], error: str | None) -> pd.DataFrame:

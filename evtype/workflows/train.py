@@ -9,7 +9,7 @@ from typing import Any
 from evtype.errors import EvtypeError
 from evtype.progress import Progress, silent
 from evtype.runs.checkpoint import CHECKPOINT
-from evtype.runs.folder import check_free, claim
+from evtype.runs.folder import claim, is_finished
 from evtype.training.loop import Callback, fit
 from evtype.training.machine import Team, join_team, pick_device
 from evtype.training.state import require_finite, restore_state
@@ -65,11 +65,10 @@ def train_config(
     if tensorboard:
         watch.summary_writer()
     with join_team(pick_device(device)) as team, ExitStack() as held:
-        found = check_free(folder, config) if team.leads else None
-        if team.from_leader(found is not None and found.step is not None):
+        if team.ask_leader(lambda: is_finished(folder, config)):
             return open_run(folder)
         trainer = _prepare(config, team)
-        if team.leads and held.enter_context(claim(folder, config)).step is not None:
+        if team.ask_leader(lambda: held.enter_context(claim(folder, config)).step):
             return open_run(folder)
         _resume(trainer, folder, team)
 
@@ -98,11 +97,7 @@ def train_config(
             tick_at={*watch.watched_steps(config), *config.watch.snapshots},
             workers=0 if team.device.type == "cpu" else GPU_BATCH_WORKERS,
         )
-        if team.leads:
-            require_finite(trainer.state)
-            finish_run(folder, trainer.model, config, config.training.steps)
-            (folder / CHECKPOINT).unlink(missing_ok=True)
-        team.from_leader(0)  # The others wait here until the run is whole.
+        team.ask_leader(lambda: _finish(trainer, folder, config))
     return Run(folder, config, config.training.steps)
 
 
@@ -117,9 +112,15 @@ def _prepare(config: RunConfig, team: Team) -> Trainer:
     return new_trainer(config, team.device, should_compile(config, team.device))
 
 
+def _finish(trainer: Trainer, folder: Path, config: RunConfig) -> None:
+    require_finite(trainer.state)
+    finish_run(folder, trainer.model, config, config.training.steps)
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+
+
 def _resume(trainer: Trainer, folder: Path, team: Team) -> None:
     path = folder / CHECKPOINT
-    if not team.from_leader(path.is_file()):
+    if not team.ask_leader(path.is_file):
         return
     if not path.is_file():
         raise EvtypeError(f"Process {team.rank} cannot see {path}; use a folder that all share.")

@@ -29,7 +29,6 @@ class Trainer:
     state: State
     task: Task[Batch]
     dtype: torch.dtype
-    compiled: bool
 
 
 def batch_at(stream: Stream, form: Format, step: int) -> Batch:
@@ -96,4 +95,4 @@ def new_trainer(config: RunConfig, device: torch.device, compiled: bool) -> Trai
         partial(answer_loss, run_block=_compiled_block(device) if compiled else Block.forward),
     )
     state = State(model, make_optimizers(model, model.blocks, config.training, dtype))
-    return Trainer(model, state, task, dtype, compiled)
+    return Trainer(model, state, task, dtype)

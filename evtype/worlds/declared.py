@@ -23,7 +23,7 @@ class Declared(Settings):
     cause: str
     outcome: str
     hidden: tuple[str, ...] = ()
-    names: int | None = Field(None, ge=2, le=len(NAMES))
+    names: int | None = Field(default=None, ge=2, le=len(NAMES))
 
     @model_validator(mode="after")
     def _check(self) -> Self:

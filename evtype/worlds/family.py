@@ -37,22 +37,22 @@ Range = Annotated[tuple[Size, Size], AfterValidator(_ordered)]
 class Family(Settings):
     """The defaults are the test worlds: sign-balanced traps of five variables."""
 
-    kind: dict[Kind, NonNegativeFloat] = {"trap": 1.0}  # One kind, or the weights of a mixture.
+    kind: dict[Kind, NonNegativeFloat] = Field(default={"trap": 1.0})  # One kind, or a mixture.
     variables: OneOrMore[Annotated[int, Field(ge=2)]] = (5,)
     rho: OneOrMore[Share] = (0.9,)
     signs: Literal["balanced", "positive"] = "balanced"
     confounder: Literal["hidden", "visible"] = "hidden"
     graphs: OneOrMore[Literal["erdos_renyi", "scale_free"]] = ("erdos_renyi",)
     edge_probability: Share = 0.7
-    attachments: int = Field(2, ge=1)
+    attachments: int = Field(default=2, ge=1)
     mechanisms: OneOrMore[Mechanism] = ("linear", "tanh")
     edge_weight: Range = (0.7, 1.5)
-    noise_sd: float = Field(0.3, ge=0, le=100)
-    intercept_sd: float = Field(0.0, ge=0, le=100)
+    noise_sd: float = Field(default=0.3, ge=0, le=100)
+    intercept_sd: float = Field(default=0.0, ge=0, le=100)
     confounder_on_cause: Range = (1.2, 1.8)  # A
     confounder_on_outcome: Range = (1.8, 2.6)  # B
     cause_on_outcome: Range = (0.5, 1.0)  # C
-    names: int | None = Field(None, ge=2, le=len(NAMES))
+    names: int | None = Field(default=None, ge=2, le=len(NAMES))
 
     @field_validator("kind", mode="before")
     @classmethod

@@ -1,0 +1,34 @@
+"""Variants for every combination of hooks, layers, rows and heads."""
+
+from collections.abc import Callable, Iterable
+from itertools import product
+
+from evtype.errors import require_one_of
+from evtype.evidence import EvidenceConfig
+from evtype.patching.edits import Edit, Read, Transplant, Variant
+from evtype.patching.sites import HOOKS, Site
+
+READ = "read"
+
+
+def grid(
+    hooks: Iterable[str],
+    layers: Iterable[int],
+    rows: Iterable[str] = ("all",),
+    heads: Iterable[int | None] = (None,),
+    edit: Callable[[Site], Edit] = Transplant,
+) -> list[Variant]:
+    """A hook such as `k+v` edits those sites together, and the hook `read` gives a `Read`."""
+
+    def variant(hook: str, layer: int, row_set: str, head: int | None) -> Variant:
+        if hook == READ:
+            return Read(layer, row_set, head, edit)
+        for part in hook.split("+"):
+            require_one_of("hook", part, [*HOOKS, READ] if part == hook else HOOKS)
+        return [edit(Site(part, layer, row_set, head)) for part in hook.split("+")]
+
+    return [variant(*cell) for cell in product(hooks, layers, rows, heads)]
+
+
+def row_types(evidence: EvidenceConfig) -> list[str]:
+    return ["obs"] * (evidence.n_passive > 0) + ["probe"] * (evidence.n_probes > 0) + ["query"]

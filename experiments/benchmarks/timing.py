@@ -1,0 +1,39 @@
+"""What the benchmarks share: fair timing, the stock peer, and saving."""
+
+import statistics
+import time
+
+import pandas as pd
+import torch
+from transformers import AutoModelForCausalLM, LlamaConfig
+
+from evtype.lm.llama import llama_config
+from evtype.tables import write_table
+
+
+def race(contenders, rounds=3):
+    """Median seconds of each function. They take turns, so that drift hits all alike."""
+    times = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, run in contenders.items():
+            started = time.perf_counter()
+            run()
+            if torch.cuda.is_available():
+                torch.cuda.synchronize()
+            times[name].append(time.perf_counter() - started)
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def stock_llama(model_config, **options):
+    """A transformers Llama of the same shape, with its own initialisation."""
+    return AutoModelForCausalLM.from_config(LlamaConfig(**llama_config(model_config)), **options)
+
+
+def save(rows, path, device="cpu"):
+    on_gpu = torch.device(device).type == "cuda"
+    name = torch.cuda.get_device_name() if on_gpu else torch.cpu.get_capabilities()["cpu_name"]
+    table = pd.DataFrame(rows).assign(
+        hardware=name, threads=torch.get_num_threads(), torch=torch.__version__
+    )
+    write_table(table, path, digits=4)
+    print(table.to_string(index=False))

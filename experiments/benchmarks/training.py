@@ -1,0 +1,132 @@
+"""Training throughput against a stock transformers Llama, on the very same batches.
+
+The peer gets our shared-context batches through a 4D mask, computes logits at answer rows only,
+and is tried in each precision and attention; the fastest of those is then compiled as well. Its
+batches are made beforehand, while our time includes making them.
+"""
+
+import itertools
+from pathlib import Path
+
+import torch
+import typer
+
+from evtype.training.loop import fit
+from evtype.training.machine import Team, pick_device
+from evtype.workflows.configure import configure
+from evtype.workflows.trainer import new_trainer, should_compile
+from experiments import RESULTS
+from experiments.benchmarks.timing import race, save, stock_llama
+
+# One size of world for each preset, and how many steps make a round.
+SHAPES = {"default": (5, 40), "mid": (7, 10), "paper": (8, 1)}
+
+
+def ours(config, device, compiled, batch_shares):
+    trainer = new_trainer(config, device, compiled)
+    workers = 0 if device.type == "cpu" else 3
+
+    def steps():
+        trainer.state.step, ticks = 0, []
+        record = [lambda _, tick: ticks.append(tick)]
+        fit(
+            trainer.state,
+            trainer.task,
+            config.training,
+            Team(device),
+            trainer.dtype,
+            record,
+            workers=workers,
+        )
+        batch_shares.append(sum(t.seconds_waiting for t in ticks) / sum(t.seconds for t in ticks))
+
+    return steps
+
+
+def stock(config, batches, device, dtype=torch.float32, attention=None, compiled=False):
+    model = stock_llama(config.model, attn_implementation=attention).to(device)
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
+    forward = torch.compile(model, dynamic=False) if compiled else model
+    tree = batches[0].tree
+    shared = {
+        "attention_mask": torch.where(torch.tensor(tree.sees), 0.0, -torch.inf)[None, None].to(
+            device, dtype
+        ),
+        "position_ids": torch.tensor(tree.position, device=device)[None],
+        "logits_to_keep": torch.tensor(tree.answer_rows, device=device),
+    }
+    ready = [
+        [torch.tensor(a, device=device) for a in (batch.tokens, batch.labels)] for batch in batches
+    ]
+
+    def steps():
+        for tokens, labels in ready:
+            with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+                logits = forward(tokens, use_cache=False, **shared).logits
+            (-(labels * logits.float().log_softmax(-1)).sum(-1).mean()).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+    return steps
+
+
+def compare(preset, device):
+    variables, n_steps = SHAPES[preset]
+    whole_run = configure(preset)
+    changes = {"worlds.variables": variables, "test_worlds.variables": variables}
+    changes["training.steps"] = n_steps if device.type == "cpu" else 200
+    if device.type == "cpu" and preset == "paper":
+        changes["training.batch"] = 16  # A whole batch takes several seconds, at the same rate.
+    config = configure(preset, settings=changes)
+    batch_at = new_trainer(config, device, compiled=False).task.batch_at
+    batches = [batch_at(step) for step in range(config.training.steps)]
+
+    def name(dtype, attention, compiled=False):
+        return f"stock {str(dtype).removeprefix('torch.')} {attention}" + " compiled" * compiled
+
+    options = list(itertools.product([torch.float32, torch.bfloat16], ["sdpa", "eager"]))
+    contenders = {name(*each): stock(config, batches, device, *each) for each in options}
+    race(contenders, rounds=1)
+    first = race(contenders, rounds=1)
+    best_dtype = min(options, key=lambda each: first[name(*each)])[0]
+    for attention in ("sdpa", "eager"):
+        contenders[name(best_dtype, attention, True)] = stock(
+            config, batches, device, best_dtype, attention, True
+        )
+    shares = {"evtype": [], "evtype compiled": []}
+    contenders |= {
+        label: ours(config, device, label != "evtype", shares[label]) for label in shares
+    }
+    race(contenders, rounds=1)
+    seconds = race(contenders, rounds=5 if preset == "default" else 3)
+
+    best = min(time for label, time in seconds.items() if label.startswith("stock"))
+    by_default = "evtype compiled" if should_compile(whole_run, device) else "evtype"
+    return [
+        {
+            "preset": preset,
+            "trainer": label,
+            "is_default": label in (by_default, name(torch.float32, "sdpa")),
+            "tokens_per_second": round(sum(batch.n_tokens for batch in batches) / time),
+            "times_stock_default": seconds[name(torch.float32, "sdpa")] / time,
+            "times_stock_best": best / time,
+            "batch_share": shares.get(label, [None])[-1],
+        }
+        for label, time in seconds.items()
+    ]
+
+
+def main(
+    presets: str = "default,mid,paper",
+    device: str = "cpu",
+    out: Path = RESULTS / "training_speed.csv",
+):
+    rows = []
+    for preset in presets.split(","):
+        torch.compiler.reset()
+        rows += compare(preset, pick_device(device))
+    save(rows, out, device)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,65 @@
+import pandas as pd
+import pytest
+
+import evtype
+from evtype import EvtypeError
+from evtype.patching import ANALYSES, circuit_search
+
+
+@pytest.fixture(scope="module")
+def tables(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("analysis") / "tables"
+    names = [name for name in ANALYSES if name != "circuit"]
+    evtype.dissect("obs_probe", folder, analyses=names, n_worlds=16, n_rep=2)
+    return {name: pd.read_csv(folder / f"{name}.csv") for name in names}
+
+
+def test_the_passive_rows_are_sufficient_and_necessary(tables):
+    stream = tables["layers"].query("hook == 'resid_pre' and layer == 1").set_index("rows")
+    assert stream.loc["obs", "donor"].tolist() == ["zero", "as_trained"]
+    assert (stream.loc["obs", "release_low"] > 0.7).all()
+    assert (stream.loc["probe", "release_high"] < 0.3).all()
+
+
+def test_attention_sums_to_one_over_the_row_types(tables):
+    whole = tables["attention"].query("rows in ['obs', 'probe', 'query', 'bos']")
+    sums = whole.groupby(["layer", "head"])[["mass", "swap_change"]].sum()
+    assert sums["mass"].to_numpy() == pytest.approx(1, abs=2e-3)
+    assert sums["swap_change"].to_numpy() == pytest.approx(0, abs=2e-3)
+
+
+def test_steering_at_no_dose_does_nothing(tables):
+    assert tables["steering"].query("dose == 0")["release"].abs().max() < 1e-4
+
+
+def test_the_probe_is_at_chance_before_the_query_has_read_the_records(tables):
+    accuracy = tables["probes"].groupby("layer")["accuracy"].mean()
+    assert accuracy[0] < 0.7 < accuracy[2]
+
+
+def test_the_circuit_search_beats_random_sets_on_worlds_that_it_did_not_choose_on():
+    bench = evtype.bench("obs_probe", n_worlds=40, n_rep=2)
+    few, everything = circuit_search(bench, sizes=(2, 15), n_random=19).itertuples()
+    assert few.release > few.random_mean + 0.2
+    assert few.development_worlds + few.holdout_worlds + few.worlds_set_aside == len(bench.worlds)
+    assert (everything.release, everything.p) == pytest.approx((1, 1), abs=1e-3)
+
+
+@pytest.mark.parametrize("edit", ["transplant", "zero", "mean", "resample", "knockout", "steer"])
+def test_each_edit_runs_from_the_command_in_both_directions(edit):
+    for necessity in (False, True):
+        table = evtype.patch(
+            "obs_probe", edit=edit, layers=[2], heads="each", necessity=necessity, n_worlds=8
+        )
+        assert table["edit"].unique().tolist() == [edit]
+        assert table["head"].unique().tolist() == [0, 1, 2, 3]
+        assert table["release"].abs().max() > 0.02
+
+
+def test_nothing_to_patch_is_said_plainly(tiny_run):
+    with pytest.raises(EvtypeError, match="no passive records"):
+        evtype.patch("probe")
+    with pytest.raises(EvtypeError, match="nothing to patch"):
+        evtype.patch("obs", among="hit", n_worlds=2)
+    with pytest.raises(EvtypeError, match="No world passes the guard"):
+        evtype.patch(tiny_run, among="all", n_worlds=2)

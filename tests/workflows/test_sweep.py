@@ -1,0 +1,61 @@
+import os
+import sys
+
+import pandas as pd
+import pytest
+
+import evtype
+from evtype import EvtypeError
+from tests.helpers import TINY, weights
+
+SETTINGS = {**TINY, "training.steps": 10, "training.weight_decay": 1}
+
+# Starts each task of the array at once, on this machine.
+SBATCH = """\
+import os, re, subprocess, sys
+script, quiet = open(sys.argv[-1]).read(), subprocess.DEVNULL
+assert "#SBATCH --partition=short" in script
+for task in range(int(re.search(r"--array=0-(\\d+)", script)[1]) + 1):
+    ids = dict(SLURM_JOB_ID=f"7{task}", SLURM_ARRAY_JOB_ID="7", SLURM_ARRAY_TASK_ID=str(task))
+    subprocess.Popen(["sh", "-c", script], env={**os.environ, **ids}, stdout=quiet, stderr=quiet)
+print("Submitted batch job 7")
+"""
+SRUN = """\
+import os, sys
+start = sys.argv.index("-u") - 1
+os.execv(sys.argv[start], sys.argv[start:])
+"""
+
+
+def test_failed_cells_do_not_stop_the_rest_and_finished_ones_are_skipped(tmp_path):
+    grid = {"training.rate": [1e30, -1, 0.01]}
+    table = evtype.sweep(tmp_path, grid, settings=SETTINGS)
+    assert table["status"].tolist() == ["failed", "failed", "finished", "finished"]
+    assert "finite" in table["error"][0] and "greater than 0" in table["error"][1]
+    run = tmp_path / "runs/training.rate=0.01"
+    assert table["delta"][2] == pytest.approx(evtype.score(run)["delta"].mean())
+
+    written = (run / "scores.csv").stat().st_mtime_ns
+    again = evtype.sweep(tmp_path, {"training.rate": [0.01]}, settings=SETTINGS)
+    assert (run / "scores.csv").stat().st_mtime_ns == written
+    assert pd.read_csv(tmp_path / "sweep.csv")["hit"].tolist() == again["hit"].tolist()
+    with pytest.raises(EvtypeError, match="holds a different run"):
+        evtype.sweep(tmp_path, {"training.rate": [0.01]}, settings=TINY)
+
+
+def test_a_grid_over_an_unknown_setting_is_refused(tmp_path):
+    with pytest.raises(EvtypeError, match="Unknown setting 'seeds'"):
+        evtype.sweep(tmp_path, {"seeds": [0, 1]})
+
+
+def test_a_sweep_through_a_stand_in_for_slurm(tmp_path, monkeypatch):
+    for name, body in {"sbatch": SBATCH, "srun": SRUN, "sacct": ""}.items():
+        (tmp_path / name).write_text(f"#!{sys.executable}\n{body}")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    table = evtype.sweep(
+        tmp_path / "sweep", {"seed": [0, 1]}, settings=SETTINGS, slurm={"partition": "short"}
+    )
+    assert set(table["status"]) == {"finished"}
+    alone = evtype.train(tmp_path / "alone", settings=SETTINGS, seed=1)
+    assert weights(tmp_path / "sweep/runs/seed=1") == weights(alone)
