@@ -70,7 +70,7 @@ def _explain(error: ValidationError) -> str:
     return f"{place} = {fault['input']!r} is not allowed: {rule}."
 
 
-def choices(literal: Any) -> tuple[str, ...]:
+def choices(literal: Any) -> tuple[Any, ...]:
     """The values that a `Literal[...]` type allows."""
     return get_args(literal)
 
@@ -105,7 +105,7 @@ def nest(dotted: Mapping[str, Any]) -> dict[str, Any]:
 
 def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
     """The inverse of `nest`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
         if isinstance(value, Mapping):
             flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}

@@ -90,9 +90,8 @@ def _print_forecast(forecast: "Forecast") -> None:
     print(f"Parameters: {forecast.n_parameters:,}")
     print(f"Memory: at least {forecast.n_bytes / 1e9:.2g} GB")
     print(f"One step on {forecast.device}: {1000 * forecast.seconds_per_step:,.0f} ms ({how})")
-    print(
-        f"Time to finish {forecast.config.training.steps:,} steps: about {duration(forecast.seconds)}"
-    )
+    steps = forecast.config.training.steps
+    print(f"Time to finish {steps:,} steps: about {duration(forecast.seconds)}")
     if forecast.will_compile:
         print("These steps were not compiled. The run will be, which makes it somewhat faster.")
 

@@ -30,9 +30,8 @@ def draw_graph(axes: Axes, tour: Tour) -> None:
         if colour != GREY:
             box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none"}
             label = f"{edge.weight:+.1f}".replace("-", "−")
-            axes.text(
-                *(0.55 * start + 0.45 * end), label, ha="center", va="center", fontsize=8, bbox=box
-            )
+            x, y = 0.55 * start + 0.45 * end
+            axes.text(x, y, label, ha="center", va="center", fontsize=8, bbox=box)
     for node, (x, y) in zip(tour.nodes, places, strict=True):
         outline = "--" if node.role == "hidden" else "-"
         axes.scatter(
@@ -75,7 +74,7 @@ def draw_do_curve(axes: Axes, tour: Tour) -> None:
 def world_figure(tour: Tour) -> Figure:
     caption = 0.2 * len(tour.prompt) + 0.35
     figure = Figure(figsize=(11, 3.4 + caption), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, height_ratios=[3.4, caption])
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=[3.4, caption])[:, 0]
     for axes, draw in zip(
         top.subplots(1, 3), (draw_graph, draw_passive, draw_do_curve), strict=True
     ):

@@ -29,7 +29,7 @@ from experiments import RESULTS
 from experiments.benchmarks.timing import race, save
 
 # Variables, worlds, contexts per world, and prompts in a peer's batch.
-SHAPES = {"default": (5, 48, 4, 160), "paper": (8, 1, 2, 10)}
+SHAPES = {"default": (5, 48, 4, 160), "paper": (8, 1, 4, 10)}
 
 
 def scans(model):

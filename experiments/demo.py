@@ -1,0 +1,35 @@
+"""Run the demo with seeds 0, 1 and 2, tabulate what it must show, and ship seed 0's runs."""
+
+import shutil
+
+import pandas as pd
+
+import evtype
+from evtype.tables import write_table
+from evtype.workflows.run import SHIPPED_FOLDER
+from experiments import RESULTS, RUNS
+
+
+def headline(seed):
+    folder = evtype.demo(RUNS / f"demo-{seed}", seed=seed).parent
+    rates = evtype.summarise(pd.read_csv(folder / "scores.csv")).set_index(["arm", "condition"])
+    stream = pd.read_csv(folder / "patching.csv").query("hook == 'resid_pre' and layer == 1")
+    release = stream.groupby("rows")["release"].mean()
+    return {
+        "seed": seed,
+        "obs_reversed": rates.loc[("obs", "as_trained"), "reversed"],
+        "obs_probe_reversed": rates.loc[("obs_probe", "as_trained"), "reversed"],
+        "obs_probe_hit": rates.loc[("obs_probe", "as_trained"), "hit"],
+        "erased_hit": rates.loc[("obs_probe", "erase_obs"), "hit"],
+        "probe_hit": rates.loc[("probe", "as_trained"), "hit"],
+        "release_passive": release["obs"],
+        "release_probe": release["probe"],
+    }
+
+
+if __name__ == "__main__":
+    table = pd.DataFrame(map(headline, range(3)))
+    write_table(table, RESULTS / "demo.csv", digits=3)
+    print(table.to_string(index=False))
+    shutil.rmtree(SHIPPED_FOLDER, ignore_errors=True)
+    shutil.copytree(RUNS / "demo-0/runs", SHIPPED_FOLDER, ignore=shutil.ignore_patterns(".*"))
