@@ -4,10 +4,15 @@ from .evidence import EvidenceConfig as EvidenceConfig
 from .evidence import Queries as Queries
 from .scoring import Battery as Battery
 from .scoring import LeastSquares as LeastSquares
+from .scoring import agreement as agreement
+from .scoring import audit as audit
+from .scoring import compare as compare
+from .scoring import estimates as estimates
 from .scoring import noise_floor as noise_floor
 from .scoring import score_readers as score_readers
 from .scoring import summarise as summarise
 from .scoring import summarise_release as summarise_release
+from .workflows.cladder import cladder as cladder
 from .workflows.demo import demo as demo
 from .workflows.dry_run import dry_run as dry_run
 from .workflows.lens import bridge as bridge

@@ -1,4 +1,4 @@
-"""Write files so that a crash or a full disk never leaves half of one, and none is lost."""
+"""Files on disk: a crash or a full disk never leaves half of one, and none is lost."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import pooch
 from safetensors import SafetensorError
 
 from evtype.errors import EvtypeError
@@ -69,3 +70,16 @@ def check_output(path: str | Path, signature: str) -> Path:
                 f"{path} exists and is not an earlier result of this kind; choose another name."
             )
     return path
+
+
+def local_or_download(path: str | Path | None, url: str, sha256: str) -> Path:
+    """The user's copy of a public file or, without one, a checked download that is kept."""
+    if path is not None:
+        if not Path(path).is_file():
+            raise EvtypeError(f"There is no file {path}; give the path of a copy of {url}.")
+        return Path(path)
+    try:
+        return Path(pooch.retrieve(url, f"sha256:{sha256}", path=pooch.os_cache("evtype")))
+    except (OSError, ValueError) as error:
+        cause = "its checksum is wrong" if "hash" in str(error) else "it could not be reached"
+        raise EvtypeError(f"Could not download {url}: {cause}. Give the path of a copy.") from None

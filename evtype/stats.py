@@ -1,5 +1,6 @@
-"""Intervals and tests. Every interval is a 95% one over worlds."""
+"""Intervals and tests. Every interval is a 95% one over worlds, and NaN without enough of them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,37 +25,45 @@ class Estimate(NamedTuple):
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
 
+UNKNOWN = Estimate(np.nan, np.nan, np.nan)
+
+
 def proportion(count: int, total: int) -> Estimate:
     """With Wilson's interval."""
+    if not total:
+        return UNKNOWN
     interval = stats.binomtest(count, total).proportion_ci(method="wilson")
     return Estimate(count / total, float(interval.low), float(interval.high))
 
 
-def above_floor(count: int, total: int, floor: float) -> float:
-    """The one-sided binomial p-value of `count` or more at the rate `floor`."""
-    return float(stats.binomtest(count, total, floor, alternative="greater").pvalue)
+def share(flags: ArrayLike) -> Estimate:
+    return proportion(int(np.sum(np.asarray(flags))), np.size(flags))
 
 
-def ratio_of_means(top: ArrayLike, bottom: ArrayLike) -> Estimate:
-    """With a paired percentile bootstrap. One world gives no interval."""
-    above, below = np.broadcast_arrays(np.asarray(top, float), np.asarray(bottom, float))
-    value = float(above.mean() / below.mean())
-    if len(above) < 2:
-        return Estimate(value, np.nan, np.nan)
-    interval = stats.bootstrap(
-        (above, below),
-        lambda a, b, axis: a.mean(axis) / b.mean(axis),
-        paired=True,
-        n_resamples=N_RESAMPLES,
-        batch=100,
-        method="percentile",
-        rng=np.random.default_rng(0),
-    ).confidence_interval
-    return Estimate(value, float(interval.low), float(interval.high))
+def _bootstrap(statistic: Callable[..., np.ndarray], *columns: ArrayLike) -> Estimate:
+    """Percentile interval of a statistic over the last axis, with the columns resampled together."""
+    arrays = np.broadcast_arrays(*(np.asarray(column, float) for column in columns))
+    n = len(arrays[0])
+    if not n:
+        return UNKNOWN
+    with np.errstate(invalid="ignore", divide="ignore"):
+        value = float(statistic(*arrays))
+        if n < 2 or np.isnan(value):
+            return Estimate(value, np.nan, np.nan)
+        rng = np.random.default_rng(0)
+        picks = (rng.integers(n, size=(100, n)) for _ in range(N_RESAMPLES // 100))
+        resampled = np.concatenate(
+            [statistic(*(array[pick] for array in arrays)) for pick in picks]
+        )
+    return Estimate(value, *map(float, np.nanquantile(resampled, [0.025, 0.975])))
 
 
 def mean(values: ArrayLike) -> Estimate:
-    return ratio_of_means(values, 1.0)
+    return _bootstrap(lambda x: x.mean(-1), values)
+
+
+def ratio_of_means(top: ArrayLike, bottom: ArrayLike) -> Estimate:
+    return _bootstrap(lambda a, b: a.mean(-1) / b.mean(-1), top, bottom)
 
 
 def means_by(table: pd.DataFrame, keys: list[str], columns: list[str]) -> pd.DataFrame:
@@ -66,6 +75,63 @@ def means_by(table: pd.DataFrame, keys: list[str], columns: list[str]) -> pd.Dat
             row |= mean(worlds[column]).columns(column)
         rows.append({**row, "worlds": len(worlds)})
     return pd.DataFrame(rows)
+
+
+def _gain(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    centred = x - x.mean(-1, keepdims=True)
+    return (centred * y).sum(-1) / (centred**2).sum(-1)
+
+
+def line(x: ArrayLike, y: ArrayLike) -> tuple[Estimate, Estimate]:
+    """The gain and the offset of the least-squares line."""
+    offset = _bootstrap(lambda a, b: b.mean(-1) - _gain(a, b) * a.mean(-1), x, y)
+    return _bootstrap(_gain, x, y), offset
+
+
+def pearson(x: ArrayLike, y: ArrayLike, *given: ArrayLike) -> tuple[Estimate, float]:
+    """The correlation, partial on `given`, with Fisher's interval and a two-sided p."""
+    pair = np.column_stack([np.asarray(x, float), np.asarray(y, float)])
+    design = np.column_stack([np.ones(len(pair)), *map(np.asarray, given)])
+    freedom = len(pair) - 2 - len(given)
+    if freedom < 2 or np.isnan(pair).any():
+        return UNKNOWN, np.nan
+    residuals = pair - design @ np.linalg.lstsq(design, pair)[0]
+    if residuals.std(0).min() < 1e-9:
+        return UNKNOWN, np.nan
+    r = float(np.clip(np.corrcoef(residuals.T)[0, 1], -1 + 1e-15, 1 - 1e-15))
+    low, high = np.tanh(np.arctanh(r) + stats.norm.ppf([0.025, 0.975]) / np.sqrt(freedom - 1))
+    p = 2 * stats.t.sf(abs(r) * np.sqrt(freedom / (1 - r**2)), freedom)
+    return Estimate(r, float(low), float(high)), float(p)
+
+
+def spearman(x: ArrayLike, y: ArrayLike) -> tuple[Estimate, float]:
+    return pearson(stats.rankdata(x), stats.rankdata(y))
+
+
+def above_floor(count: int, total: int, floor: float) -> float:
+    """The one-sided binomial p-value of `count` or more at the rate `floor`."""
+    return float(stats.binomtest(count, total, floor, alternative="greater").pvalue)
+
+
+def mcnemar(only_first: int, only_second: int) -> float:
+    """The exact two-sided test, from the two counts of worlds on which a pair disagrees."""
+    total = only_first + only_second
+    return float(stats.binomtest(only_first, total).pvalue) if total else 1.0
+
+
+def wilcoxon(differences: ArrayLike) -> float:
+    return float(stats.wilcoxon(differences).pvalue) if np.any(np.asarray(differences)) else 1.0
+
+
+def overlap_p(shared: int, first: int, second: int, total: int) -> float:
+    """The chance that two random sets of these sizes share as many worlds or more."""
+    return float(stats.hypergeom.sf(shared - 1, total, first, second))
+
+
+def fisher(count: int, total: int, other_count: int, other_total: int) -> float:
+    """The one-sided exact test that the first rate is the higher."""
+    table = [[count, total - count], [other_count, other_total - other_count]]
+    return float(stats.fisher_exact(table, alternative="greater").pvalue)
 
 
 def permutation_p(observed: float, null: ArrayLike) -> float:

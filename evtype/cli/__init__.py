@@ -21,6 +21,7 @@ for command in (
     analysis.erase,
     analysis.patch,
     analysis.dissect,
+    analysis.cladder,
     analysis.show,
     analysis.report,
 ):

@@ -153,6 +153,27 @@ def dissect(
     print(f"Wrote {', '.join(f'{name}.csv' for name in tables)} in {out}")
 
 
+def cladder(
+    run: opt.Run,
+    out: opt.Table = None,
+    file: Annotated[
+        Path | None, Option(help="CLadder's test-model-meta.json.", show_default="download it once")
+    ] = None,
+    suite: Annotated[str, Option(help="confounding, or families for all nine.")] = "confounding",
+    grid: Annotated[str, Option(help="Write values as zero_one or plus_minus.")] = "zero_one",
+    n_rep: opt.NRep = 8,
+    seed: Annotated[int, Option(help="The seed of the records.")] = 0,
+    device: opt.Device = "auto",
+) -> None:
+    """Audit a run on CLadder's binary models: does its answer follow the true effect?"""
+    options = opt.given(file=file, suite=suite, grid=grid, n_rep=n_rep, seed=seed, device=device)
+    with progress_bars() as progress:
+        table = evtype.cladder(run, out, progress=progress, **options)
+    for arm, scores in table.groupby("arm", sort=False):
+        print(f"\n{arm}")
+        print_table(evtype.audit(scores).drop(columns="p"))
+
+
 def show(
     run: Annotated[
         str | None, Argument(help="A run, to add its answers and use its format.")

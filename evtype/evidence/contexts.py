@@ -51,6 +51,10 @@ class EvidenceConfig(Settings):
     def n_probes(self) -> int:
         return self.probes or DEFAULT_COUNTS[self.type][1]
 
+    @property
+    def n_records(self) -> int:
+        return self.n_passive + self.n_probes
+
 
 def draw_records(
     worlds: Worlds, target: Int[np.ndarray, "context record"], resolution: float, draws: Draws
@@ -69,7 +73,7 @@ def draw_evidence(
     worlds: Worlds, config: EvidenceConfig, resolution: float, draws: Draws, n_contexts: int = 1
 ) -> Evidence:
     """`n_contexts` independent contexts for each world, one world after another."""
-    n_records = config.n_passive + config.n_probes
+    n_records = config.n_records
     shape = (len(worlds) * n_contexts, n_records)
     cause = worlds.cause.repeat(n_contexts)
     target = np.broadcast_to(cause[:, None], shape)

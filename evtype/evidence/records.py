@@ -80,6 +80,13 @@ class Queries(_PerContext):
     outcome: Int[np.ndarray, "context query"]
     seen: Bool[np.ndarray, "context query"]
 
+    @staticmethod
+    def do(
+        value: Float[np.ndarray, "context query"], outcome: Int[np.ndarray, " context"]
+    ) -> "Queries":
+        asked = np.broadcast_to(outcome[:, None], value.shape)
+        return Queries(value=value, outcome=asked, seen=np.zeros(value.shape, dtype=bool))
+
 
 def snap(values: Float[np.ndarray, "..."], resolution: float) -> Float[np.ndarray, "..."]:
     return np.rint(values / resolution) * resolution

@@ -31,6 +31,10 @@ class Samples:
     answers: Float[np.ndarray, "context query draw"]
     weights: Float[np.ndarray, "context query draw"]
 
+    @property
+    def mean_answers(self) -> Float[np.ndarray, "context query"]:
+        return (self.answers * self.weights).sum(-1)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Stream:
@@ -73,10 +77,11 @@ def _answer(
         # likelihood weights are unbiased for P(Y | X) however few draws there are.
         natural = pick(worlds, simulate(worlds, noise[..., ::n_draws]), cause)
         queries = replace(queries, value=np.where(queries.seen, natural, queries.value))
-    nodes = simulate(worlds, noise, cause, queries.value.repeat(n_draws, 1))
+    x = queries.value.repeat(n_draws, 1)
+    nodes = simulate(worlds, noise, cause, x)
     answers = pick(worlds, nodes, queries.outcome.repeat(n_draws, 1)).reshape(shape)
     weights = np.full(shape, 1 / n_draws)
     if any_seen:
-        given_x = normalise(log_likelihood(worlds, nodes, worlds.cause).reshape(shape))
+        given_x = normalise(log_likelihood(worlds, nodes, x[:, None]).reshape(shape))
         weights = np.where(queries.seen[..., None], given_x, weights)
     return queries, answers, weights

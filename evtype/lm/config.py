@@ -10,6 +10,7 @@ from evtype.settings import Settings
 
 
 class ModelConfig(Settings):
+    kind: Literal["gpt"] = "gpt"
     layers: int = Field(default=3, ge=1, le=128)
     width: int = Field(default=64, ge=2, le=8192)
     heads: int = Field(default=4, ge=1)

@@ -5,7 +5,7 @@ ancestors and takes its depth as its position, so each path equals a prompt of i
 nothing is padded and nothing is computed twice.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -55,7 +55,16 @@ def geometry(config: ModelConfig, tree: Tree, like: Tensor) -> Geometry:
 
 
 def norm(x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... d_model"]:
-    return F.rms_norm(x, x.shape[-1:], eps=NORM_EPSILON)
+    # On a CPU, F.rms_norm copies bfloat16 to float32 and back, which costs a twentieth of a step.
+    return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + NORM_EPSILON)
+
+
+def project(x: Float[Tensor, "... d_model"], *layers: nn.Linear) -> Sequence[Tensor]:
+    """Compiled, one wide product is the faster way; otherwise, splitting it costs more."""
+    if not torch.compiler.is_compiling():
+        return [layer(x) for layer in layers]
+    bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
+    return F.linear(x, torch.cat([layer.weight for layer in layers]), bias).chunk(len(layers), -1)
 
 
 class Block(nn.Module):
@@ -69,7 +78,6 @@ class Block(nn.Module):
         self.out = nn.Linear(width, width, bias=False)
         self.gate, self.up = (nn.Linear(width, config.mlp_width, bias=False) for _ in range(2))
         self.down = nn.Linear(config.mlp_width, width, bias=False)
-        # Sends (a, b) to (-b, a). As a product this is faster than slicing such short rows.
         quarter_turn = torch.kron(torch.tensor([[0.0, 1.0], [-1.0, 0.0]]), torch.eye(half))
         self.register_buffer("quarter_turn", quarter_turn, persistent=False)
 
@@ -84,13 +92,13 @@ class Block(nn.Module):
         """Run the rows that follow `past`. Rows outside `keep` give only their keys and values."""
         x = tap("resid_pre", x)
         normed = norm(x)
-        keys = self.rotate(tap("k", self.project("k", normed)), where)
-        values = tap("v", self.project("v", normed)).transpose(1, 2)
+        k, v = map(self.by_head, project(normed, self.k, self.v))
+        keys, values = self.rotate(tap("k", k), where), tap("v", v).transpose(1, 2)
         if past is not None:
             keys, values = torch.cat([past.keys, keys], 2), torch.cat([past.values, values], 2)
         if keep is not None:
             x, normed, where = x[:, keep], normed[:, keep], where.at(keep)
-        q = self.rotate(tap("q", self.project("q", normed)) * keys.shape[-1] ** -0.5, where)
+        q = self.rotate(tap("q", self.by_head(self.q(normed))) * keys.shape[-1] ** -0.5, where)
         scores = tap("attn_scores", (q @ keys.mT).add_(where.mask).transpose(1, 2)).transpose(1, 2)
         pattern = tap("pattern", scores.softmax(-1).transpose(1, 2)).transpose(1, 2)
         return self.write(x, (pattern @ values).transpose(1, 2), tap), KeysValues(keys, values)
@@ -103,19 +111,24 @@ class Block(nn.Module):
     ) -> Float[Tensor, "batch pos d_model"]:
         """The second half of the block, in which rows no longer meet."""
         x = tap("resid_mid", x + tap("attn_out", self.out(tap("z", z).flatten(2))))
-        normed = norm(x)
-        hidden = F.silu(self.gate(normed)) * self.up(normed)
-        return tap("resid_post", x + tap("mlp_out", self.down(hidden)))
+        gate, up = project(norm(x), self.gate, self.up)
+        return tap("resid_post", x + tap("mlp_out", self.down(F.silu(gate) * up)))
 
-    def project(
-        self, hook: str, normed: Float[Tensor, "batch pos d_model"]
+    def by_head(
+        self, x: Float[Tensor, "batch pos d_model"]
     ) -> Float[Tensor, "batch pos head d_head"]:
-        return torch.unflatten(getattr(self, hook)(normed), -1, (self.heads, -1))
+        return x.unflatten(-1, (self.heads, -1))
 
     def rotate(
         self, x: Float[Tensor, "batch pos head d_head"], where: Geometry
     ) -> Float[Tensor, "batch head pos d_head"]:
-        return torch.addcmul(x * where.cos, x @ self.quarter_turn, where.sin).transpose(1, 2)
+        # Sends each pair (a, b) to (-b, a). Uncompiled, a product beats slicing such short rows.
+        if torch.compiler.is_compiling():
+            a, b = x.chunk(2, -1)
+            turned = torch.cat([-b, a], -1)
+        else:
+            turned = x @ self.quarter_turn
+        return torch.addcmul(x * where.cos, turned, where.sin).transpose(1, 2)
 
 
 # `Block.forward` itself, or that compiled, or that with a tap.

@@ -15,7 +15,7 @@ from evtype.lm.readout import Readout
 from evtype.scoring import Answers
 
 # Numbers in a chunk's largest activation: a CPU is fastest while they stay in its cache.
-CHUNK_SIZE = {"cpu": 2**21, "cuda": 2**27}
+CHUNK_SIZE = {"cpu": 2**20, "cuda": 2**27}
 
 
 @dataclass(frozen=True)

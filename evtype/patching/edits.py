@@ -177,10 +177,8 @@ class Path:
             sender.check(model.config)
             change = (donor.at(sender) - own.at(sender)) * scene.mask(sender)
             x = x + model.block(sender.layer).out(change.flatten(2))
-        normed = norm(scene.as_computed(self.site, x))
-        return _write(
-            scene, self.site, model.block(self.site.layer).project(self.site.hook, normed)
-        )
+        block, normed = model.block(self.site.layer), norm(scene.as_computed(self.site, x))
+        return _write(scene, self.site, block.by_head(getattr(block, self.site.hook)(normed)))
 
 
 @dataclass(frozen=True)

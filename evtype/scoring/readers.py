@@ -28,21 +28,36 @@ Reader = Callable[[Evidence, Queries], Answers | np.ndarray]
 
 @dataclass(frozen=True)
 class LeastSquares:
-    """A line through the origin, fitted in each context. With no usable record it answers 0."""
+    """A line fitted in each context, through the origin unless `intercept` is set.
+
+    With no usable record it answers 0. With an intercept it needs two values of the cause, and
+    gives no answer without them.
+    """
 
     records: Literal["probes", "passive", "pooled"]
+    intercept: bool = False
 
     def __call__(self, evidence: Evidence, queries: Queries) -> Float[np.ndarray, "context query"]:
         used = {
             "probes": evidence.target == evidence.cause[:, None],
             "passive": evidence.is_passive,
-            "pooled": True,
+            "pooled": np.ones(evidence.target.shape, dtype=bool),
         }[self.records]
-        x = evidence.column(evidence.cause) * used
+        weight = self.intercept * used / np.maximum(used.sum(1, keepdims=True), 1)
+        means = np.einsum("cr,crv->cv", weight, evidence.values)
+        mean_x = np.take_along_axis(means, evidence.cause[:, None], 1)
+        x = (evidence.column(evidence.cause) - mean_x) * used
         xy = np.einsum("cr,crv->cv", x, evidence.values)
         xx = (x * x).sum(1, keepdims=True)
-        slopes = np.divide(xy, xx, out=np.zeros_like(xy), where=xx > 0)
-        return np.asarray(np.take_along_axis(slopes, queries.outcome, 1) * queries.value)
+        unknown = np.full(xy.shape, np.nan if self.intercept else 0.0)
+        slopes = np.divide(xy, xx, out=unknown, where=xx > 1e-12)
+        slope, mean_y = (np.take_along_axis(part, queries.outcome, 1) for part in (slopes, means))
+        return mean_y + slope * (queries.value - mean_x)
+
+
+def always_positive(evidence: Evidence, queries: Queries) -> Float[np.ndarray, "context query"]:
+    """Ignores the evidence: what a prior for positive effects would score."""
+    return 0.5 * queries.value
 
 
 LEAST_SQUARES = {

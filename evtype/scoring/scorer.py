@@ -9,9 +9,8 @@ from jaxtyping import Float
 from evtype.errors import EvtypeError
 from evtype.evidence import Condition, Evidence, Queries, condition_name, under
 from evtype.progress import Progress, silent
-from evtype.scoring.battery import Battery, Case
+from evtype.scoring.case import Case, Cases
 from evtype.scoring.readers import Answers, Reader
-from evtype.worlds import correlation
 
 FLAT = 0.05
 
@@ -28,7 +27,7 @@ def verdicts(
 
 def score_readers(
     readers: Mapping[str, Reader],
-    battery: Battery,
+    battery: Cases,
     conditions: Sequence[Condition] = ("as_trained",),
     progress: Progress = silent,
 ) -> pd.DataFrame:
@@ -37,12 +36,12 @@ def score_readers(
         raise EvtypeError("There is nothing to score; give at least one reader and one condition.")
     parts, done = [], 0
     for case in battery.cases():
-        about = {"corr": correlation(case.worlds), "world_hash": case.worlds.hashes()}
+        about = {"corr": case.corr, "world_hash": case.hashes}
         # Edited first, so that a faulty condition is found before any reader runs.
         edited = [(condition_name(c), under(c, case.evidence)) for c in conditions]
         for arm, reader in readers.items():
             for condition, evidence in edited:
-                scores = _scores(case, _ask(arm, reader, evidence, case.queries))
+                scores = _scores(case, ask(reader, evidence, case.queries))
                 parts.append(pd.DataFrame({"arm": arm, "condition": condition, **scores, **about}))
                 done += len(case.ids)
                 progress("Scoring", done, battery.n_worlds * len(readers) * len(conditions))
@@ -55,14 +54,14 @@ def by_world_within(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return table.iloc[np.lexsort([table["world"], group])].reset_index(drop=True)
 
 
-def _ask(arm: str, reader: Reader, evidence: Evidence, queries: Queries) -> Answers:
+def ask(reader: Reader, evidence: Evidence, queries: Queries) -> Answers:
     answers = reader(evidence, queries)
     if not isinstance(answers, Answers):
         value = np.asarray(answers, dtype=float)
         answers = Answers(value, 1.0 - np.isnan(value), np.zeros(len(evidence), dtype=int))
     if answers.value.shape != queries.value.shape:
         raise EvtypeError(
-            f"The reader {arm!r} gave answers of shape {answers.value.shape}; it must give one "
+            f"A reader gave answers of shape {answers.value.shape}; it must give one "
             f"for each context and query, {queries.value.shape}."
         )
     return answers

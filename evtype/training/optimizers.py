@@ -24,7 +24,10 @@ def orthogonalise(x: Float[Tensor, "matrix short long"]) -> Float[Tensor, "matri
 
 
 class StackedMuon(Optimizer):
-    """The update of `torch.optim.Muon`, with all matrices of one shape in a single product."""
+    """The update of `torch.optim.Muon`, with many matrices in each product.
+
+    Matrices with the same short side are laid wide and padded with zeros, which changes no result.
+    """
 
     def __init__(
         self,
@@ -34,29 +37,36 @@ class StackedMuon(Optimizer):
         momentum: float,
         dtype: torch.dtype,
     ) -> None:
-        by_shape = defaultdict(list)
+        by_side = defaultdict(list)
         for matrix in matrices:
-            by_shape[matrix.shape].append(matrix)
+            by_side[min(matrix.shape)].append(matrix)
         defaults = {"lr": lr, "weight_decay": weight_decay, "momentum": momentum}
-        super().__init__([{"params": group} for group in by_shape.values()], defaults)
+        super().__init__([{"params": group} for group in by_side.values()], defaults)
         self.dtype = dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             matrices, momentum, rate = group["params"], group["momentum"], group["lr"]
-            gradient = torch.stack([matrix.grad for matrix in matrices])
+            short, long = min(matrices[0].shape), max(max(matrix.shape) for matrix in matrices)
+            gradient = matrices[0].new_zeros(len(matrices), short, long)
+            torch._foreach_copy_(_within(gradient, matrices), [matrix.grad for matrix in matrices])
             # The whole stack's momentum is kept under its first matrix.
             state = self.state[matrices[0]]
             if not state:
                 state["momentum"] = torch.zeros_like(gradient)
             nesterov = gradient.lerp_(state["momentum"].lerp_(gradient, 1 - momentum), momentum)
-            _, rows, columns = gradient.shape
-            x = nesterov.to(self.dtype)
-            update = orthogonalise(x.mT).mT if rows > columns else orthogonalise(x)
+            updates = _within(orthogonalise(nesterov.to(self.dtype)).float(), matrices)
+            scales = [max(1, rows / columns) ** 0.5 for rows, columns in map(Tensor.size, matrices)]
+            torch._foreach_mul_(updates, [-rate * scale for scale in scales])
             torch._foreach_mul_(matrices, 1 - rate * group["weight_decay"])
-            scale = max(1, rows / columns) ** 0.5
-            torch._foreach_add_(matrices, update.float().unbind(), alpha=-rate * scale)
+            torch._foreach_add_(matrices, updates)
+
+
+def _within(stack: Float[Tensor, "matrix short long"], matrices: list[Tensor]) -> list[Tensor]:
+    """A view of each matrix's place in the stack, in that matrix's own shape."""
+    places = [place[:, : max(matrix.shape)] for place, matrix in zip(stack, matrices, strict=True)]
+    return [p if p.shape == m.shape else p.T for p, m in zip(places, matrices, strict=True)]
 
 
 def make_optimizers(

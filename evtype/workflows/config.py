@@ -1,10 +1,12 @@
 """All the settings of a run."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Discriminator, Field, PositiveInt, Tag, model_validator
 
+from evtype.effects.numeric import NumericConfig
 from evtype.errors import EvtypeError
 from evtype.evidence import QUERY_RANGE, EvidenceConfig, Stream
 from evtype.lm.config import ModelConfig
@@ -19,6 +21,17 @@ MAX_DRAWS_PER_STEP = 2**21
 TRAINING_WORLDS = Family(
     kind={"opposed": 0.2, "unconfounded": 0.8}, variables=(4, 5), intercept_sd=0.5
 )
+
+
+def is_numeric(given: Any) -> bool:
+    kind = given.get("kind") if isinstance(given, Mapping) else getattr(given, "kind", None)
+    return kind == "numeric"
+
+
+Shape = Annotated[
+    Annotated[ModelConfig, Tag("a GPT")] | Annotated[NumericConfig, Tag("a network")],
+    Discriminator(lambda given: "a network" if is_numeric(given) else "a GPT"),
+]
 
 
 class SampleConfig(Settings):
@@ -39,7 +52,7 @@ class RunConfig(Settings):
     evidence: EvidenceConfig = EvidenceConfig()
     prompt: Format = Format()
     samples: SampleConfig = SampleConfig()
-    model: ModelConfig = ModelConfig()
+    model: Shape = ModelConfig()
     training: TrainingConfig = TrainingConfig()
     watch: WatchConfig = WatchConfig()
 
@@ -81,15 +94,27 @@ class RunConfig(Settings):
             )
 
     def require_readable(self, worlds: Source) -> None:
-        """The model must have room for these worlds' prompts, and have met their names."""
-        n_records = self.evidence.n_passive + self.evidence.n_probes
-        self.model.require_room(self.prompt.prompt_length(n_records, max(worlds.sizes)))
-        known, needed = (each.names or max(each.sizes) for each in (self.worlds, worlds))
+        self.require_size(max(worlds.sizes), worlds.names)
+
+    def require_size(self, n_variables: int, n_names: int | None = None) -> None:
+        """A GPT must have room for prompts of this size, and have met their names."""
+        if not isinstance(self.model, ModelConfig):
+            return
+        self.model.require_room(self.prompt.prompt_length(self.evidence.n_records, n_variables))
+        known, needed = self.worlds.names or max(self.worlds.sizes), n_names or n_variables
         if needed > known:
             raise EvtypeError(
                 f"These worlds use {needed} variable names, but the run trains on only {known}. "
                 f"Use smaller worlds, or train with worlds.names = {needed}."
             )
+
+    @property
+    def gpt(self) -> ModelConfig:
+        if not isinstance(self.model, ModelConfig):
+            raise EvtypeError(
+                "This is a numeric network, with no tokens or heads; give a GPT's run."
+            )
+        return self.model
 
     @property
     def is_mixed(self) -> bool:

@@ -8,10 +8,10 @@ from typing import Any
 from evtype.errors import require_one_of
 from evtype.evidence import EvidenceConfig
 from evtype.settings import Settings, nest, read_toml
-from evtype.workflows.config import TRAINING_WORLDS, RunConfig
+from evtype.workflows.config import TRAINING_WORLDS, RunConfig, is_numeric
 from evtype.worlds import Family, Source, is_declared, load_worlds
 
-PRESETS = ("default", "mid", "paper", "large")
+PRESETS = ("default", "mid", "paper", "large", "numeric")
 PRESET_FOLDER = Path(__file__).parent.parent / "presets"
 # By default, contexts with one kind of record get fewer steps, since they are learned sooner.
 SHORT_RUNS = {"none": 1200, "obs": 1200, "probe": 1200}
@@ -70,12 +70,13 @@ def _load_worlds(given: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _lay_over(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
-    """Sections merge setting by setting. A declared model replaces its section whole."""
+    """Sections merge setting by setting. Another kind of model replaces its section whole."""
     merged = {**base, **top}
     for key, section in top.items():
         under = base.get(key)
         if isinstance(section, Mapping) and isinstance(under, Mapping | Settings):
-            merged[key] = section if is_declared(section) else {**dict(under), **section}
+            replaces = is_declared(section) or (is_numeric(section) and not is_numeric(under))
+            merged[key] = section if replaces else {**dict(under), **section}
     return merged
 
 

@@ -17,7 +17,7 @@ from evtype.runs.folder import claim, is_finished
 from evtype.scoring import noise_floor
 from evtype.settings import Settings
 from evtype.tables import read_table, write_table
-from evtype.workflows.config import RunConfig
+from evtype.workflows.config import RunConfig, is_numeric
 from evtype.workflows.configure import configure, with_flags
 from evtype.workflows.jobs import Job, run_jobs, worker_devices
 from evtype.workflows.patch import patch
@@ -57,6 +57,8 @@ def demo(
     flags = {arm: with_flags(settings, evidence=arm, seed=seed, steps=steps) for arm in ARMS}
     arms = _Demo(**{arm: configure(None, config, flags[arm]) for arm in ARMS})
     check_trainable(arms.obs_probe)
+    if is_numeric(arms.obs_probe.model):
+        raise EvtypeError("The demo patches a GPT; use `train` for a numeric network.")
     # The longest job comes first, so that the other two share the second core.
     jobs = [
         Job(folder=out / "runs" / arm, config=each, save_every=save_every) for arm, each in arms

@@ -20,14 +20,17 @@ from evtype.worlds import Source
 
 def bridge(run: RunLike, device: str = "cpu") -> Any:
     """The run as a `TransformerBridge`."""
-    folder = open_run(run).path / MODEL
+    opened = open_run(run)
+    folder, n_positions = opened.path / MODEL, opened.config.gpt.context
     try:
         from transformer_lens.model_bridge import TransformerBridge
     except ImportError:
         raise EvtypeError(
             "TransformerLens is missing; run `pip install transformer-lens`."
         ) from None
-    return TransformerBridge.boot_transformers(str(folder), device=device, dtype=torch.float32)
+    return TransformerBridge.boot_transformers(
+        str(folder), device=device, dtype=torch.float32, n_ctx=n_positions
+    )
 
 
 @dataclass(frozen=True)

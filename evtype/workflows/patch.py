@@ -9,7 +9,9 @@ import pandas as pd
 
 from evtype.errors import EvtypeError, require_one_of
 from evtype.files import check_output
-from evtype.lm.readout import Decoding
+from evtype.lm.llama import load_llama
+from evtype.lm.reader import ModelReader
+from evtype.lm.readout import Decoding, Readout
 from evtype.patching import (
     ANALYSES,
     Bench,
@@ -31,8 +33,9 @@ from evtype.runs.folder import claim
 from evtype.scoring import Battery
 from evtype.settings import Settings, choices
 from evtype.tables import write_table
+from evtype.training.machine import pick_device
 from evtype.workflows.config import RunConfig
-from evtype.workflows.run import RunLike, open_run
+from evtype.workflows.run import MODEL, RunLike, open_run
 from evtype.worlds import Source
 
 EditName = Literal["transplant", "zero", "mean", "resample", "knockout", "steer"]
@@ -52,7 +55,9 @@ def bench(
     """The run's model with the test worlds that it gives the verdict `among`, ready to patch."""
     opened = open_run(run)
     chosen_on = opened.config.battery(worlds, **{"n_rep": N_REP, **battery})
-    return Bench.choose(opened.reader(device, decoding), chosen_on, among, progress)
+    model = load_llama(opened.path / MODEL, opened.config.gpt).to(pick_device(device))
+    reader = ModelReader(model, Readout(opened.config.prompt, decoding))
+    return Bench.choose(reader, chosen_on, among, progress)
 
 
 def patch(
@@ -92,13 +97,13 @@ def patch(
     variants = partial(
         grid,
         hooks or usual_hooks,
-        layers or range(config.model.layers),
+        layers or range(config.gpt.layers),
         rows or usual_rows,
-        range(config.model.heads) if heads == "each" else heads or [None],
+        range(config.gpt.heads) if heads == "each" else heads or [None],
     )
     sites = [each.site for each in edits_of(variants(Zero))]
     for site in sites:
-        site.check(config.model)
+        site.check(config.gpt)
 
     chosen = bench(run, **options)
     recipient, giver = (donor, "as_trained") if necessity else ("as_trained", donor)
@@ -146,7 +151,7 @@ def dissect(
     opened = open_run(run)
     _require_passive(opened.config)
     names = analyses or [
-        name for name in ANALYSES if name != "paths" or opened.config.model.layers > 1
+        name for name in ANALYSES if name != "paths" or opened.config.gpt.layers > 1
     ]
     for name in names:
         require_one_of("analysis", name, ANALYSES)

@@ -4,15 +4,16 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from torch import nn
+
 from evtype.errors import EvtypeError, require_one_of
 from evtype.files import atomically
-from evtype.lm.gpt import GPT
-from evtype.lm.llama import load_llama, save_llama
-from evtype.lm.reader import ModelReader
-from evtype.lm.readout import Decoding, Readout
+from evtype.lm.readout import Decoding
 from evtype.runs.folder import MANIFEST, read_manifest, seal, verify
+from evtype.scoring import Reader
 from evtype.training.machine import pick_device
 from evtype.workflows.config import RunConfig
+from evtype.workflows.networks import network_of
 
 SHIPPED_FOLDER = Path(__file__).parent.parent / "shipped"
 ARMS = ("obs", "obs_probe", "probe")
@@ -32,9 +33,9 @@ class Run:
     def arm(self) -> str:
         return self.config.evidence.type
 
-    def reader(self, device: str = "auto", decoding: Decoding = "expectation") -> ModelReader:
-        model = load_llama(self.path / MODEL, self.config.model).to(pick_device(device))
-        return ModelReader(model, Readout(self.config.prompt, decoding))
+    def reader(self, device: str = "auto", decoding: Decoding = "expectation") -> Reader:
+        network = network_of(self.config)
+        return network.reader(network.load(self.path / MODEL).to(pick_device(device)), decoding)
 
 
 RunLike = Run | str | Path
@@ -74,9 +75,9 @@ def open_run(run: RunLike) -> Run:
     return Run(path, RunConfig.parse(manifest.settings, path / MANIFEST), manifest.step)
 
 
-def finish_run(folder: Path, model: GPT, config: RunConfig, step: int) -> None:
+def finish_run(folder: Path, model: nn.Module, config: RunConfig, step: int) -> None:
     # A model without the seal that follows is left from a process that died in between.
     shutil.rmtree(folder / MODEL, ignore_errors=True)
     with atomically(folder / MODEL) as draft:
-        save_llama(model, draft)
+        network_of(config).save(model, draft)
     seal(folder, config, step, folder / MODEL)

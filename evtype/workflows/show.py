@@ -11,7 +11,8 @@ from evtype.lm.tokenizer import decode
 from evtype.reporting.saving import check_picture, save_picture
 from evtype.reporting.tour import Edge, Node, Tour
 from evtype.reporting.world_figures import world_figure
-from evtype.scoring import Case
+from evtype.scoring.battery import DrawnCase
+from evtype.scoring.scorer import ask
 from evtype.workflows.configure import configure
 from evtype.workflows.lens import plain_prompts
 from evtype.workflows.run import RunLike, open_run
@@ -46,7 +47,7 @@ def show(
     chosen = config.battery(worlds, **battery)
     (case,) = chosen.cases([world])
     evidence = under(condition, case.evidence)
-    answers = case.curve(opened.reader()(evidence, case.queries).value)[0] if opened else None
+    answers = case.curve(ask(opened.reader(), evidence, case.queries).value)[0] if opened else None
 
     noise = world_draws(chosen.domain, chosen.seed, [world], "picture").normal(
         case.worlds.n_nodes, N_POINTS
@@ -77,7 +78,7 @@ def show(
     return tour
 
 
-def _nodes(case: Case, source: Source) -> list[Node]:
+def _nodes(case: DrawnCase, source: Source) -> list[Node]:
     worlds = case.worlds
     columns = worlds.columns[0].tolist()
     letters = {node: NAMES[name] for node, name in zip(columns, worlds.names[0], strict=True)}

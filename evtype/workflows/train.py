@@ -79,8 +79,8 @@ def train_config(
             task = f"Training {folder.name}"
             progress(task, trainer.state.step, config.training.steps)
             callbacks = [
-                watch.metrics_callback(trainer.model, config, folder),
-                watch.snapshot_callback(trainer.model, config, folder),
+                watch.metrics_callback(config, folder),
+                watch.snapshot_callback(config, folder),
                 watch.Checkpointer(folder / CHECKPOINT, seconds, time.monotonic()),
                 lambda state, _: progress(task, state.step, config.training.steps),
             ]
@@ -114,7 +114,7 @@ def _prepare(config: RunConfig, team: Team) -> Trainer:
 
 def _finish(trainer: Trainer, folder: Path, config: RunConfig) -> None:
     require_finite(trainer.state)
-    finish_run(folder, trainer.model, config, config.training.steps)
+    finish_run(folder, trainer.state.model, config, config.training.steps)
     (folder / CHECKPOINT).unlink(missing_ok=True)
 
 

@@ -1,22 +1,22 @@
-"""Wire the GPT, its stream of batches and its loss to the training loop."""
+"""Wire a network, its stream of batches and its loss to the training loop."""
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import psutil
 import torch
 
+from evtype.effects.numeric import NumericConfig
 from evtype.errors import EvtypeError
-from evtype.evidence import Stream
-from evtype.lm.batches import Batch, answer_loss, make_batch
-from evtype.lm.gpt import GPT, Block, RunBlock
-from evtype.lm.init import new_model
-from evtype.lm.tokenizer import Format
+from evtype.lm.batches import answer_loss
+from evtype.lm.gpt import Block, RunBlock
 from evtype.training.loop import Task
 from evtype.training.machine import can_compile, pick_dtype
 from evtype.training.optimizers import make_optimizers
 from evtype.training.state import State
 from evtype.workflows.config import RunConfig
+from evtype.workflows.networks import network_of
 
 # Compiling saves about a fifth of each step, and costs about 20 s for each size of world. That
 # breaks even once this many numbers of the residual stream have been computed for each size.
@@ -25,30 +25,23 @@ WORTH_COMPILING = 3e9
 
 @dataclass(frozen=True)
 class Trainer:
-    model: GPT
     state: State
-    task: Task[Batch]
+    task: Task[Any]
     dtype: torch.dtype
-
-
-def batch_at(stream: Stream, form: Format, step: int) -> Batch:
-    return make_batch(stream.at(step), form)
-
-
-def rows_per_context(config: RunConfig, n_variables: float) -> float:
-    n_records = config.evidence.n_passive + config.evidence.n_probes
-    cell = 1 + config.prompt.digits
-    return 1 + n_records * (1 + n_variables * cell) + config.samples.queries * 2 * cell
 
 
 def tokens_per_step(config: RunConfig) -> float:
     sizes = config.worlds.sizes
-    return config.training.batch * rows_per_context(config, sum(sizes) / len(sizes))
+    return config.training.batch * network_of(config).rows_per_context(sum(sizes) / len(sizes))
 
 
 def should_compile(config: RunConfig, device: torch.device) -> bool:
     """Decided by the settings, not by timing, so that a resumed run decides the same."""
     model, asked = config.model, config.training.compile
+    if isinstance(model, NumericConfig):
+        if asked is True:
+            raise EvtypeError('A numeric network is not compiled; set training.compile = "auto".')
+        return False
     work = config.training.steps * tokens_per_step(config) * model.layers * model.width
     if asked is False or (asked == "auto" and work < WORTH_COMPILING * len(config.worlds.sizes)):
         return False
@@ -62,11 +55,10 @@ def should_compile(config: RunConfig, device: torch.device) -> bool:
 
 def bytes_needed(config: RunConfig, n_processes: int = 1) -> float:
     """A low estimate: weights, gradients, two moments, and the activations of one pass."""
-    model, training = config.model, config.training
-    rows = rows_per_context(config, max(config.worlds.sizes))
+    network, training = network_of(config), config.training
+    rows = network.rows_per_context(max(config.worlds.sizes))
     contexts = min(training.micro_batch or training.batch, training.batch / n_processes)
-    per_row = 8 * model.width + 4 * model.mlp_width + model.heads * rows
-    return 16 * model.n_parameters + 2 * contexts * rows * per_row * (model.layers - 1 or 1)
+    return 16 * config.model.n_parameters + 2 * contexts * rows * network.kept_per_row(rows)
 
 
 def require_memory(config: RunConfig, device: torch.device, n_processes: int = 1) -> None:
@@ -89,10 +81,8 @@ def _compiled_block(device: torch.device) -> RunBlock:
 
 def new_trainer(config: RunConfig, device: torch.device, compiled: bool) -> Trainer:
     dtype = pick_dtype(config.training.precision, device)
-    model = new_model(config.model, config.prompt, config.seed).to(device)
-    task = Task(
-        partial(batch_at, config.stream(), config.prompt),
-        partial(answer_loss, run_block=_compiled_block(device) if compiled else Block.forward),
-    )
+    network = network_of(config)
+    model = network.new().to(device)
+    loss = partial(answer_loss, run_block=_compiled_block(device)) if compiled else network.loss
     state = State(model, make_optimizers(model, model.blocks, config.training, dtype))
-    return Trainer(model, state, task, dtype)
+    return Trainer(state, Task(network.batch_at, loss), dtype)

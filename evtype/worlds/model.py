@@ -95,23 +95,49 @@ def pick(
     values: Float[np.ndarray, "world node sample"],
     column: Int[np.ndarray, "world #sample"],
 ) -> Float[np.ndarray, "world sample"]:
-    return np.take_along_axis(values, worlds.nodes(column)[:, None], 1)[:, 0]
+    nodes = worlds.nodes(column)
+    if nodes.shape[1] == 1:  # Whole rows are much quicker to take than single numbers.
+        return values[np.arange(len(worlds)), nodes[:, 0]]
+    return np.take_along_axis(values, nodes[:, None], 1)[:, 0]
 
 
 def log_likelihood(
     worlds: Worlds,
     values: Float[np.ndarray, "world node sample"],
-    column: Int[np.ndarray, " world"],
-) -> Float[np.ndarray, "world sample"]:
-    """How well each sample's parents explain its value in `column`, up to a constant.
+    x: Float[np.ndarray, "#world #value #sample"],
+) -> Float[np.ndarray, "world value sample"]:
+    """How well each sample's parents explain the cause being `x`, up to a constant.
 
     Weighting samples drawn under do(X = x) by this turns them into samples given X = x.
     """
-    at = np.arange(len(worlds)), worlds.nodes(column[:, None])[:, 0]
-    features = np.stack([MECHANISMS[name](values) for name in worlds.mechanisms], axis=2)
-    expected = (
-        np.einsum("wpm,wpms->ws", worlds.weight[at], features) + worlds.intercept[at][:, None]
-    )
+    at = np.arange(len(worlds)), worlds.nodes(worlds.cause[:, None])[:, 0]
+    expected = worlds.intercept[at][:, None, None]
+    for index, name in enumerate(worlds.mechanisms):
+        expected = expected + worlds.weight[at][:, None, :, index] @ MECHANISMS[name](values)
     # A node without noise has no density; a narrow one picks the samples that come nearest.
-    sd = np.maximum(worlds.noise_sd[at], 1e-3)[:, None]
-    return -0.5 * ((values[at] - expected) / sd) ** 2
+    sd = np.maximum(worlds.noise_sd[at], 1e-3)[:, None, None]
+    return -0.5 * ((x - expected) / sd) ** 2
+
+
+def ancestral(worlds: Worlds) -> Worlds:
+    """Only the pair and its ancestors, which alone decide what is true of it. Columns are X, Y.
+
+    Worlds with fewer ancestors than others keep some further nodes, which nothing reads.
+    """
+    every = np.arange(len(worlds))[:, None]
+    pair = worlds.nodes(np.stack([worlds.cause, worlds.outcome], 1))
+    needed = np.zeros(worlds.noise_sd.shape, dtype=bool)
+    needed[every, pair] = True
+    for node in reversed(range(worlds.n_nodes)):
+        needed |= needed[:, node, None] & worlds.weight[:, node].any(-1)
+    kept = (~needed).argsort(axis=1, kind="stable")[:, : needed.sum(1).max()]
+    return Worlds(
+        mechanisms=worlds.mechanisms,
+        weight=worlds.weight[every[..., None], kept[..., None], kept[:, None]],
+        intercept=worlds.intercept[every, kept],
+        noise_sd=worlds.noise_sd[every, kept],
+        columns=(needed.cumsum(1) - 1)[every, pair],
+        names=worlds.names[:, :2],
+        cause=np.zeros_like(worlds.cause),
+        outcome=np.ones_like(worlds.outcome),
+    )

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from jaxtyping import Float
 
-from evtype.worlds.model import Worlds, log_likelihood, pick, simulate
+from evtype.worlds.model import Worlds, ancestral, log_likelihood, pick, simulate
 
 N_POINTS = 1024
 
@@ -30,14 +30,21 @@ class Curves:
     seen: Float[np.ndarray, "world value"]
 
 
+def _pair_alone(worlds: Worlds) -> tuple[Worlds, Float[np.ndarray, "1 node point"]]:
+    pair = ancestral(worlds)
+    return pair, _noise(worlds.n_nodes)[:, : pair.n_nodes]
+
+
 def true_curves(worlds: Worlds, grid: Float[np.ndarray, " value"]) -> Curves:
-    done, seen = [], []
+    pair, noise = _pair_alone(worlds)
+    outcomes = []
     for x in grid:
-        values = simulate(worlds, _noise(worlds.n_nodes), worlds.cause[:, None], x)
-        y = pick(worlds, values, worlds.outcome[:, None])
-        done.append(y.mean(1))
-        seen.append((y * normalise(log_likelihood(worlds, values, worlds.cause))).sum(1))
-    return Curves(np.stack(done, 1), np.stack(seen, 1))
+        values = simulate(pair, noise, pair.cause[:, None], x)
+        outcomes.append(pick(pair, values, pair.outcome[:, None]))
+    y = np.stack(outcomes, 1)
+    # Setting X leaves its parents as they were, so the samples at one value serve for all.
+    given_x = normalise(log_likelihood(pair, values, grid[None, :, None]))
+    return Curves(y.mean(-1), np.vecdot(y, given_x))
 
 
 def normalise(log_weight: Float[np.ndarray, "... sample"]) -> Float[np.ndarray, "... sample"]:
@@ -53,7 +60,8 @@ def effect(worlds: Worlds) -> Float[np.ndarray, " world"]:
 
 def correlation(worlds: Worlds) -> Float[np.ndarray, " world"]:
     """corr(X, Y) in passive records; 0 where either is constant."""
-    values = simulate(worlds, _noise(worlds.n_nodes))
-    x, y = (pick(worlds, values, column[:, None]) for column in (worlds.cause, worlds.outcome))
+    pair, noise = _pair_alone(worlds)
+    values = simulate(pair, noise)
+    x, y = (pick(pair, values, column[:, None]) for column in (pair.cause, pair.outcome))
     x, y = x - x.mean(1, keepdims=True), y - y.mean(1, keepdims=True)
     return (x * y).mean(1) / np.maximum(x.std(1) * y.std(1), 1e-12)

@@ -18,7 +18,8 @@ from evtype.training.loop import fit
 from evtype.training.machine import Team, pick_device
 from evtype.workflows.configure import configure
 from evtype.workflows.lens import plain_prompts
-from evtype.workflows.trainer import batch_at, new_trainer
+from evtype.workflows.networks import network_of
+from evtype.workflows.trainer import new_trainer
 from experiments import RESULTS
 from experiments.benchmarks.timing import save, stock_llama
 
@@ -47,7 +48,7 @@ def ours(seed):
     def watch(state, tick):
         row.update(steps=state.step, seconds=row["seconds"] + tick.seconds)
         if state.step % 50 == 0:
-            row.update(check(ModelReader(trainer.model, Readout(config.prompt)), config))
+            row.update(check(ModelReader(trainer.state.model, Readout(config.prompt)), config))
             if row["reached"]:
                 raise Reached
 
@@ -71,10 +72,10 @@ def plain(rate, our_seconds):
     model = stock_llama(config.model, attn_implementation="eager")
     optimizer = torch.optim.AdamW(model.parameters(), rate, fused=True)
     warmup = torch.optim.lr_scheduler.LinearLR(optimizer, 0.02, total_iters=config.training.warmup)
-    stream, seconds, checks = config.stream(), 0.0, 0
+    network, seconds, checks = network_of(config), 0.0, 0
     for step in itertools.count(1):
         started = time.perf_counter()
-        batch = batch_at(stream, config.prompt, step)
+        batch = network.batch_at(step)
         with torch.autocast("cpu"):
             logits = model(torch.from_numpy(batch.tokens), logits_to_keep=1, use_cache=False).logits
         torch.nn.functional.cross_entropy(

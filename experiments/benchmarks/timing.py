@@ -32,8 +32,7 @@ def stock_llama(model_config, **options):
 def save(rows, path, device="cpu"):
     on_gpu = torch.device(device).type == "cuda"
     name = torch.cuda.get_device_name() if on_gpu else torch.cpu.get_capabilities()["cpu_name"]
-    table = pd.DataFrame(rows).assign(
-        hardware=name, threads=torch.get_num_threads(), torch=torch.__version__
-    )
+    about = {"threads": torch.get_num_threads(), "hardware": name, "torch": torch.__version__}
+    table = pd.DataFrame([row | about | row for row in rows])
     write_table(table, path, digits=4)
     print(table.to_string(index=False))

@@ -1,11 +1,13 @@
 """Training throughput against a stock transformers Llama, on the very same batches.
 
 The peer gets our shared-context batches through a 4D mask, computes logits at answer rows only,
-and is tried in each precision and attention; the fastest of those is then compiled as well. Its
-batches are made beforehand, while our time includes making them.
+and is tried in each precision and attention; the faster attention of each precision is then
+compiled as well. Batches are made beforehand for everyone, and the time that ours take to make is
+given as a share of a step.
 """
 
 import itertools
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -19,26 +21,16 @@ from experiments import RESULTS
 from experiments.benchmarks.timing import race, save, stock_llama
 
 # One size of world for each preset, and how many steps make a round.
-SHAPES = {"default": (5, 40), "mid": (7, 10), "paper": (8, 1)}
+SHAPES = {"default": (5, 25), "mid": (7, 6), "paper": (8, 1)}
 
 
-def ours(config, device, compiled, batch_shares):
+def ours(config, batches, device, compiled):
     trainer = new_trainer(config, device, compiled)
-    workers = 0 if device.type == "cpu" else 3
+    task = replace(trainer.task, batch_at=batches.__getitem__)
 
     def steps():
-        trainer.state.step, ticks = 0, []
-        record = [lambda _, tick: ticks.append(tick)]
-        fit(
-            trainer.state,
-            trainer.task,
-            config.training,
-            Team(device),
-            trainer.dtype,
-            record,
-            workers=workers,
-        )
-        batch_shares.append(sum(t.seconds_waiting for t in ticks) / sum(t.seconds for t in ticks))
+        trainer.state.step = 0
+        fit(trainer.state, task, config.training, Team(device), trainer.dtype)
 
     return steps
 
@@ -88,29 +80,32 @@ def compare(preset, device):
     contenders = {name(*each): stock(config, batches, device, *each) for each in options}
     race(contenders, rounds=1)
     first = race(contenders, rounds=1)
-    best_dtype = min(options, key=lambda each: first[name(*each)])[0]
-    for attention in ("sdpa", "eager"):
-        contenders[name(best_dtype, attention, True)] = stock(
-            config, batches, device, best_dtype, attention, True
-        )
-    shares = {"evtype": [], "evtype compiled": []}
-    contenders |= {
-        label: ours(config, device, label != "evtype", shares[label]) for label in shares
-    }
+    for dtype in (torch.float32, torch.bfloat16):
+        attention = min(["sdpa", "eager"], key=lambda each: first[name(dtype, each)])
+        # Compiling does not close a gap of two.
+        if first[name(dtype, attention)] < 2 * min(first.values()):
+            contenders[name(dtype, attention, True)] = stock(
+                config, batches, device, dtype, attention, True
+            )
+    contenders["evtype"] = ours(config, batches, device, compiled=False)
+    contenders["evtype compiled"] = ours(config, batches, device, compiled=True)
     race(contenders, rounds=1)
-    seconds = race(contenders, rounds=5 if preset == "default" else 3)
+    contenders["batches"] = lambda: [batch_at(step) for step in range(len(batches))]
+    seconds = race(contenders, rounds=3 if preset == "paper" else 7)
+    making = seconds.pop("batches")
 
     best = min(time for label, time in seconds.items() if label.startswith("stock"))
     by_default = "evtype compiled" if should_compile(whole_run, device) else "evtype"
     return [
         {
             "preset": preset,
+            "threads": torch.get_num_threads(),
             "trainer": label,
             "is_default": label in (by_default, name(torch.float32, "sdpa")),
             "tokens_per_second": round(sum(batch.n_tokens for batch in batches) / time),
             "times_stock_default": seconds[name(torch.float32, "sdpa")] / time,
             "times_stock_best": best / time,
-            "batch_share": shares.get(label, [None])[-1],
+            "batch_share": making / (making + time) if label.startswith("evtype") else None,
         }
         for label, time in seconds.items()
     ]
@@ -121,10 +116,13 @@ def main(
     device: str = "cpu",
     out: Path = RESULTS / "training_speed.csv",
 ):
-    rows = []
+    rows, cores = [], torch.get_num_threads()
     for preset in presets.split(","):
-        torch.compiler.reset()
-        rows += compare(preset, pick_device(device))
+        # The demo and sweeps give each small run one core.
+        for threads in {1, cores} if preset == "default" and device == "cpu" else [cores]:
+            torch.set_num_threads(threads)
+            torch.compiler.reset()
+            rows += compare(preset, pick_device(device))
     save(rows, out, device)
 
 

@@ -18,7 +18,8 @@ from evtype.settings import flatten
 from evtype.training.loop import fit
 from evtype.training.machine import Team, can_compile
 from evtype.workflows.configure import configure
-from evtype.workflows.trainer import new_trainer, rows_per_context, should_compile
+from evtype.workflows.networks import network_of
+from evtype.workflows.trainer import new_trainer, should_compile
 from tests.helpers import ROOT, TINY, cli, flags, weights
 
 CPU = torch.device("cpu")
@@ -137,7 +138,14 @@ CHANGES = {
     "training.clip": 1e-3,
     "training.precision": "bfloat16",
 }
-TESTED_ELSEWHERE = ("test_worlds.", "watch.", "model.context", "training.compile", "worlds.kind.")
+TESTED_ELSEWHERE = (
+    "test_worlds.",
+    "watch.",
+    "model.context",
+    "model.kind",
+    "training.compile",
+    "worlds.kind.",
+)
 BASE = {
     **TINY,
     "training.steps": 4,
@@ -151,7 +159,7 @@ def trained(settings, compiled=False, workers=0, device=CPU):
     config = configure(settings=settings)
     trainer = new_trainer(config, device, compiled)
     fit(trainer.state, trainer.task, config.training, Team(device), trainer.dtype, workers=workers)
-    return torch.cat([p.detach().flatten().cpu() for p in trainer.model.parameters()])
+    return torch.cat([p.detach().flatten().cpu() for p in trainer.state.model.parameters()])
 
 
 def test_every_setting_changes_something():
@@ -175,8 +183,8 @@ def test_compiled_gradients_equal_uncompiled_ones():
     gradients = []
     for compiled in (False, True):
         trainer = new_trainer(config, CPU, compiled)
-        loss = trainer.task.loss(trainer.model, trainer.task.batch_at(0))
-        gradients.append(torch.autograd.grad(loss, list(trainer.model.parameters())))
+        loss = trainer.task.loss(trainer.state.model, trainer.task.batch_at(0))
+        gradients.append(torch.autograd.grad(loss, list(trainer.state.model.parameters())))
     torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
 
@@ -189,6 +197,7 @@ def test_without_a_compiler_auto_falls_back_and_true_is_refused(tmp_path):
     script = """
 import torch
 from evtype.workflows.configure import configure
+from evtype.workflows.networks import network_of
 from evtype.workflows.trainer import should_compile
 print(should_compile(configure("mid"), torch.device("cpu")))
 should_compile(configure(settings={"training.compile": True}), torch.device("cpu"))
@@ -224,8 +233,8 @@ def test_the_estimate_of_a_batchs_rows_is_exact():
     config = configure(settings={**BASE, "worlds.variables": 3, "prompt.digits": 2})
     trainer = new_trainer(config, CPU, compiled=False)
     batch = trainer.task.batch_at(0)
-    assert batch.tokens.shape[1] == rows_per_context(config, 3)
-    assert answer_loss(trainer.model, batch).item() == pytest.approx(np.log(41))
+    assert batch.tokens.shape[1] == network_of(config).rows_per_context(3)
+    assert answer_loss(trainer.state.model, batch).item() == pytest.approx(np.log(41))
 
 
 def test_metrics_snapshots_tensorboard_and_the_report(tmp_path):
@@ -258,7 +267,7 @@ def test_a_declared_model_can_be_trained_on_and_scored(tmp_path):
 def test_a_dry_run_counts_parameters_and_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     forecast = evtype.dry_run(settings=TINY, steps=50)
-    model = new_trainer(forecast.config, CPU, compiled=False).model
+    model = new_trainer(forecast.config, CPU, compiled=False).state.model
     assert forecast.n_parameters == sum(p.numel() for p in model.parameters())
     assert forecast.seconds == 50 * forecast.seconds_per_step > 0
     assert not list(tmp_path.iterdir())

@@ -94,7 +94,7 @@ def test_passive_means_equal_quadrature():
 
 def test_traps_are_traps_in_fresh_samples_where_opposed_worlds_often_are_not():
     def signed_correlations(kind):
-        worlds = draw(Family(kind=kind, rho=0.65), range(100))
+        worlds = draw(Family(kind=kind, rho=0.6), range(100))
         values = simulate(worlds, np.random.default_rng(0).normal(size=(1, worlds.n_nodes, 8000)))
         x, y = (pick(worlds, values, c[:, None]) for c in (worlds.cause, worlds.outcome))
         return stats.pearsonr(x, y, axis=1).statistic * np.sign(effect(worlds))

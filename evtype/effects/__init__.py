@@ -1,0 +1,1 @@
+"""Estimators that work on numbers, not tokens."""

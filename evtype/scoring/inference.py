@@ -1,0 +1,120 @@
+"""Estimates from score tables, each a row: `measure, value, low, high, n, p`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evtype import stats
+from evtype.errors import EvtypeError
+
+STRONG = -0.15  # A reversal whose oriented slope is below this is a strong one.
+
+
+def estimate_rows(found: Mapping[str, Any], n: int) -> pd.DataFrame:
+    """`found` maps measures to an `Estimate`, or to a pair of that and its p-value."""
+    rows = []
+    for measure, each in found.items():
+        estimate, p = (each, np.nan) if isinstance(each, stats.Estimate) else each
+        rows.append({"measure": measure, **estimate._asdict(), "n": n, "p": p})
+    return pd.DataFrame(rows)
+
+
+def _oriented(scores: pd.DataFrame) -> pd.Series:
+    return scores["slope"] * np.sign(scores["slope_true"])
+
+
+def estimates(scores: pd.DataFrame) -> pd.DataFrame:
+    """Rates and means with 95% intervals, for each arm and condition."""
+    parts = []
+    for (arm, condition), table in scores.groupby(["arm", "condition"], sort=False):
+        real, null = (table[(table["slope_true"] == 0) == is_null] for is_null in (False, True))
+        found = {name: stats.share(real["verdict"] == name) for name in ("hit", "flat", "reversed")}
+        found |= {
+            "sign_accuracy": stats.share(real["ratio_true"] > 0),
+            "false_effect": stats.share(null["verdict"] == "false_effect"),
+            "abs_slope": stats.mean(table["slope"].abs().dropna()),
+            **{
+                name: stats.mean(table[name].dropna())
+                for name in ("ratio_true", "delta", "well_formed")
+            },
+        }
+        rows = estimate_rows(found, len(table)).dropna(subset="value")
+        parts.append(rows.assign(arm=arm, condition=condition)[["arm", "condition", *rows]])
+    return pd.concat(parts, ignore_index=True)
+
+
+def _pair(first: pd.DataFrame, second: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    one, other = (table.set_index("world").sort_index() for table in (first, second))
+    if not one.index.is_unique or not one["world_hash"].equals(other["world_hash"]):
+        raise EvtypeError(
+            "A paired comparison needs two tables with one row for each of the same worlds; "
+            "score both on one battery, and pick one arm and condition from each."
+        )
+    return one, other
+
+
+def compare(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """`first` minus `second`, world by world: McNemar's test on rates, Wilcoxon's on the rest."""
+    one, other = _pair(first, second)
+    found: dict[str, Any] = {}
+    for name in ("hit", "reversed", "sign_accuracy"):
+        a, b = (
+            t["ratio_true"] > 0 if name == "sign_accuracy" else t["verdict"] == name
+            for t in (one, other)
+        )
+        found[name] = (
+            stats.mean(a.astype(float) - b),
+            stats.mcnemar(int((a & ~b).sum()), int((b & ~a).sum())),
+        )
+    changes = {name: one[name] - other[name] for name in ("ratio_true", "delta")}
+    changes["abs_slope"] = one["slope"].abs() - other["slope"].abs()
+    for name, change in changes.items():
+        found[name] = stats.mean(change.dropna()), stats.wilcoxon(change.dropna())
+    return estimate_rows(found, len(one))
+
+
+def agreement(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """Whether two readers fail in the same worlds.
+
+    Slopes are oriented by the true sign first, or balanced signs alone would correlate them.
+    """
+    one, other = _pair(first, second)
+    a, b = _oriented(one), _oriented(other)
+    mine, theirs = one["verdict"] == "reversed", other["verdict"] == "reversed"
+    shared = stats.overlap_p(
+        int((mine & theirs).sum()), int(mine.sum()), int(theirs.sum()), len(one)
+    )
+    found = {
+        "pearson": stats.pearson(a, b),
+        "spearman": stats.spearman(a, b),
+        "reversals_shared": (stats.share(theirs[mine]), shared),
+        "strong_reversals_shared": stats.share(theirs[a < STRONG]),
+    }
+    return estimate_rows(found, len(one))
+
+
+def audit(scores: pd.DataFrame) -> pd.DataFrame:
+    """For one reader on binary models: `slope = gain · ATE + offset`, and errors by true sign.
+
+    The partial correlations ask whether its answers follow the ATE or the passive association.
+    """
+    table = scores.dropna(subset="slope")
+    slope, ate = table["slope"], table["slope_true"]
+    gain, offset = stats.line(ate, slope)
+    is_reversed, known = table["verdict"] == "reversed", table.dropna(subset="association")
+    found = {
+        "gain": gain,
+        "offset": offset,
+        "reversed_if_negative": stats.share(is_reversed[ate < 0]),
+        "reversed_if_positive": stats.share(is_reversed[ate > 0]),
+        "wrong_sign": stats.share((slope * ate <= 0)[ate != 0]),
+        "follows_ate": stats.pearson(known["slope"], known["slope_true"], known["association"]),
+        "follows_association": stats.pearson(
+            known["slope"], known["association"], known["slope_true"]
+        ),
+    }
+    counts = {"reversed_if_negative": (ate < 0).sum(), "reversed_if_positive": (ate > 0).sum()}
+    rows = estimate_rows(found, len(table))
+    return rows.assign(n=[counts.get(measure, len(table)) for measure in rows["measure"]])

@@ -1,0 +1,83 @@
+import json
+import re
+import shutil
+
+import pandas as pd
+import pytest
+
+from experiments import RESULTS, figures, gpu, ledger, study
+from experiments.cells import configs
+from experiments.claims import CLAIMS
+from experiments.lab import Lab
+from tests.helpers import ROOT, cladder_entries
+
+
+def test_the_whole_study_runs_at_a_tiny_scale(tmp_path):
+    (tmp_path / "models.json").write_text(json.dumps(cladder_entries()))
+    lab = Lab("tiny", tmp_path / "runs", tmp_path / "results", tmp_path / "models.json")
+    study.make_tables(lab)
+    made, committed = (
+        {p.name for p in folder.iterdir()} for folder in (lab.results, RESULTS / "laptop")
+    )
+    assert made >= {name for name in committed if not name.startswith(("mechanism", "study"))}
+    assert "inconclusive (did not learn)" in ledger.render(lab.results, "tiny")
+    assert lab.folder("alpha-1") == lab.folder("balanced-obs") == lab.folder("obs")
+
+
+def test_the_paper_scale_has_the_same_runs_at_the_published_sizes():
+    paper = configs("paper")
+    assert paper.keys() == configs("laptop").keys()
+    assert paper["positive-probe"] == paper["probe"] != paper["balanced-probe"]
+    assert paper["large-probe"].model.n_parameters > 9e8
+
+
+def test_the_ledger_is_that_of_the_committed_tables_and_finds_every_claim():
+    text = ledger.render(RESULTS / "laptop", "laptop")
+    assert text == (ROOT / "docs/replication.md").read_text("utf-8")
+    elsewhere = sum("laptop" not in claim.scales for claims in CLAIMS.values() for claim in claims)
+    assert f"| not run at this scale | {elsewhere} |" in text
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected"),
+    [
+        (0.1, 0.4, "replicates"),
+        (0, 0.4, "inconclusive"),
+        (0.4, 0.6, "inconclusive"),
+        (-0.3, -0.1, "differs"),
+    ],
+)
+def test_the_verdict_rule(low, high, expected):
+    assert ledger.verdict(low, high, (0, 0.5)) == expected
+    assert ledger.verdict(low, high, (0, 0.5), learned=False) == "inconclusive"
+
+
+def test_the_notebooks_draw_every_committed_figure(tmp_path):
+    shutil.copytree(RESULTS, tmp_path / "experiments/results")
+    (tmp_path / "figures").mkdir()
+    figures.execute([*figures.NOTEBOOKS, figures.TOUR], tmp_path / "figures")
+    committed = {p.name for p in figures.FOLDER.iterdir() if p.suffix in (".png", ".pdf")}
+    assert {p.name for p in (tmp_path / "figures").iterdir()} == committed
+
+
+@pytest.mark.parametrize("recipe", ["published", "ours"])
+def test_the_gpu_script_at_a_tiny_size(recipe, tmp_path):
+    gpu.arm("obs_probe", recipe, out=tmp_path, runs=tmp_path / "runs", device="cpu", tiny=True)
+    assert not pd.read_csv(tmp_path / f"tiny-{recipe}-obs_probe-summary.csv")["learned"][0]
+    assert "swap_tags" in (tmp_path / f"tiny-{recipe}-obs_probe-scores.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "tokenizer/README.md",
+        *(f"docs/{p.name}" for p in sorted(ROOT.glob("docs/*.md"))),
+    ],
+)
+def test_a_pages_links_lead_somewhere_and_its_python_runs(page, tmp_path, monkeypatch):
+    text = (ROOT / page).read_text("utf-8")
+    links = re.findall(r"\]\((?!http)([^)#]+)", text)
+    assert [link for link in links if not ((ROOT / page).parent / link).exists()] == []
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
