@@ -4,7 +4,7 @@ import difflib
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -37,14 +37,15 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown(cls, given: Any) -> Any:
-        known = list(cls.model_fields)
-        for key in given if isinstance(given, Mapping) else ():
-            if key not in known:
-                close = difflib.get_close_matches(str(key).lower(), known, n=1)
-                hint = f"Did you mean {close[0]!r}? " if close else ""
-                raise ValueError(f"Unknown setting {key!r}. {hint}Valid here: {', '.join(known)}.")
-        return given
+    def _tidy(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        fields = cls.model_fields
+        for key in (key for key in given if key not in fields):
+            close = difflib.get_close_matches(str(key).lower(), fields, n=1)
+            hint = f"Did you mean {close[0]!r}? " if close else ""
+            raise ValueError(f"Unknown setting {key!r}. {hint}Valid here: {', '.join(fields)}.")
+        return {key: _spelled(v, _words(fields[key].annotation)) for key, v in given.items()}
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], source: object = None) -> Self:
@@ -59,9 +60,24 @@ class Settings(BaseModel):
         return self.parse({**dict(self), **changes})
 
 
+def _words(annotation: Any) -> set[str]:
+    """The words that a type's literals allow."""
+    if get_origin(annotation) is Literal:
+        return {word for word in get_args(annotation) if isinstance(word, str)}
+    return set().union(*map(_words, get_args(annotation)))
+
+
+def _spelled(value: Any, words: set[str]) -> Any:
+    """Such a word may be typed in any letter case."""
+    if isinstance(value, str) and value.strip().lower() in words:
+        return value.strip().lower()
+    return [_spelled(item, words) for item in value] if words and isinstance(value, list) else value
+
+
 def _explain(error: ValidationError) -> str:
     fault = error.errors()[0]
-    place = ".".join(part for part in fault["loc"] if isinstance(part, str) and part.isidentifier())
+    path = fault["loc"][:-2] if "[key]" in fault["loc"] else fault["loc"]
+    place = ".".join(part for part in path if isinstance(part, str) and part.isidentifier())
     if fault["type"] == "value_error":
         return (f"In [{place}]: " if place else "") + str(fault["ctx"]["error"])
     if fault["type"] == "missing":

@@ -41,7 +41,7 @@ def share(flags: ArrayLike) -> Estimate:
 
 
 def _bootstrap(statistic: Callable[..., np.ndarray], *columns: ArrayLike) -> Estimate:
-    """Percentile interval of a statistic over the last axis, with the columns resampled together."""
+    """Percentile interval of a statistic of the last axis; the columns are resampled together."""
     arrays = np.broadcast_arrays(*(np.asarray(column, float) for column in columns))
     n = len(arrays[0])
     if not n:

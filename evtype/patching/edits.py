@@ -1,5 +1,6 @@
 """Edits to activations. Each is plain data that becomes a masked write once prompts are known."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeAlias
@@ -120,6 +121,8 @@ class Steer:
     donor: Condition = "zero"
 
     def __post_init__(self) -> None:
+        if not math.isfinite(self.dose):
+            raise EvtypeError(f"A dose of {self.dose} is not a number; give one such as 0.5.")
         if self.site.hook == "pattern":
             raise EvtypeError("A pattern has no directions; steer q or k, or use a Knockout.")
 

@@ -34,6 +34,8 @@ def score_readers(
     """One row for each reader (the column `arm`), condition and world."""
     if not readers or not conditions:
         raise EvtypeError("There is nothing to score; give at least one reader and one condition.")
+    if len({condition_name(condition) for condition in conditions}) < len(conditions):
+        raise EvtypeError("Two conditions have the same name; give each once, under its own name.")
     parts, done = [], 0
     for case in battery.cases():
         about = {"corr": case.corr, "world_hash": case.hashes}

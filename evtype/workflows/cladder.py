@@ -65,10 +65,7 @@ def cladder(
         {opened.arm: opened.reader(device), **readers}, battery, progress=progress
     )
     table["association"] = table["world"].map({n: model.association for n, model in models.items()})
-    # Users' text stays text in a spreadsheet.
-    table["family"] = table["world"].map(
-        {n: r.family.lstrip("=+-@\t\r ") for n, r in records.items()}
-    )
+    table["family"] = table["world"].map({n: record.family for n, record in records.items()})
     if path:
         write_table(table, path)
     return table

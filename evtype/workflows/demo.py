@@ -56,9 +56,7 @@ def demo(
         raise EvtypeError("The demo trains three evidence types; use `train` to choose one.")
     flags = {arm: with_flags(settings, evidence=arm, seed=seed, steps=steps) for arm in ARMS}
     arms = _Demo(**{arm: configure(None, config, flags[arm]) for arm in ARMS})
-    check_trainable(arms.obs_probe)
-    if is_numeric(arms.obs_probe.model):
-        raise EvtypeError("The demo patches a GPT; use `train` for a numeric network.")
+    _check(arms.obs_probe)
     # The longest job comes first, so that the other two share the second core.
     jobs = [
         Job(folder=out / "runs" / arm, config=each, save_every=save_every) for arm, each in arms
@@ -74,6 +72,14 @@ def demo(
         elif (out / demo_page.PAGE).is_file():
             return out / demo_page.PAGE
         return report(out)
+
+
+def _check(mixed: RunConfig) -> None:
+    if is_numeric(mixed.model):
+        raise EvtypeError("The demo patches a GPT; use `train` for a numeric network.")
+    check_trainable(mixed)
+    if not any(case.slope_true.any() for case in mixed.battery(n_rep=1).cases()):
+        raise EvtypeError("No test world has an effect whose sign to score; choose other worlds.")
 
 
 def _measure(out: Path, runs: Mapping[str, Run], device: str, progress: Progress) -> None:

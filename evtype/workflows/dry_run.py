@@ -16,7 +16,7 @@ from evtype.workflows.trainer import bytes_needed, new_trainer, should_compile, 
 
 # Parameters × tokens in a step that is still quick to time whole.
 QUICK_STEP = {"cpu": 1e10, "cuda": 1e13}
-WARM_STEPS, TIMED_STEPS = 3, 12
+WARM_STEPS, TIMED_STEPS = 2, 5
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,17 @@ COMMIT = "3d2d1169b4b939a09048a6a75956c8972a93cc38"
 URL = f"https://github.com/causalNLP/cladder/raw/{COMMIT}/data/test-model-meta.json"
 SHA256 = "1223621dc2d12ea061f4242474638dc6770f3c48aa24eeafdc6118ab3f6b4148"
 # The file says which variables are unobserved only in its prose.
-HIDDEN = {"IV": {"V1"}, "frontdoor": {"V1"}, "arrowhead": {"V2"}}
+HIDDEN = {"iv": {"V1"}, "frontdoor": {"V1"}, "arrowhead": {"V2"}}
+FAMILIES = (
+    *HIDDEN,
+    "chain",
+    "collision",
+    "confounding",
+    "diamond",
+    "diamondcut",
+    "fork",
+    "mediation",
+)
 # Its published answers treat Y's parents as independent, which in this family they are not.
 INEXACT = "arrowhead"
 MAX_BYTES = 200 * 10**6
@@ -64,22 +75,29 @@ def _record(number: int, entry: Any) -> Record:
         if not (match := re.fullmatch(r"p\((\w+)(?:\|(\w+(?:,\w+)*))?\)", key.replace(" ", ""))):
             raise ValueError(f"{key!r} is not of the form 'p(Y | A, B)'")
         name, parents = match[1], tuple(match[2].split(",") if match[2] else ())
-        if name in tables or not set(parents) <= tables.keys():
-            raise ValueError(f"{key!r} repeats a variable, or comes before one of its parents")
+        if name in tables:
+            raise ValueError(f"{name} has two tables")
         table = np.array(numbers, dtype=float)
         # Some records write a root's probability as a list of one.
         table = table.reshape(()) if table.size == 1 else table
         if table.shape != (2,) * len(parents) or not ((table >= 0) & (table <= 1)).all():
-            raise ValueError(f"{key!r} needs {2 ** len(parents)} probabilities from 0 to 1")
+            raise ValueError(f"{key!r} needs {2 ** len(parents)} number(s) from 0 to 1")
         tables[name] = parents, table
+    graph = {name: parents for name, (parents, _) in tables.items()}
+    if orphans := {"X", "Y"}.union(*graph.values()) - tables.keys():
+        raise ValueError(f"{min(orphans)} has no table")
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError:
+        raise ValueError("its graph has a cycle") from None
     edges = {f"{parent}->{name}" for name, (parents, _) in tables.items() for parent in parents}
     if edges != set(entry["structure"].replace(" ", "").split(",")):
         raise ValueError("its structure and its params give different graphs")
-    if not {"X", "Y"} <= tables.keys():
-        raise ValueError("it lacks the variable X or Y")
-    if not isinstance(family := entry["graph_id"], str):
-        raise ValueError("its graph_id is not a name")
-    model = BinaryModel(tables, "X", "Y", frozenset(HIDDEN.get(family, ())))
+    if (family := str(entry["graph_id"]).strip().lower()) not in FAMILIES:
+        raise ValueError(f"its graph_id is none of {', '.join(FAMILIES)}")
+    # Sorted, so that the order of the keys does not change the records drawn.
+    by_name = {name: tables[name] for name in sorted(tables)}
+    model = BinaryModel(by_name, "X", "Y", frozenset(HIDDEN.get(family, ())))
     return Record(number, family, model, float(entry["groundtruth"]["ATE(Y | X)"]))
 
 

@@ -57,7 +57,7 @@ class Family(Settings):
     @field_validator("kind", mode="before")
     @classmethod
     def _one_kind(cls, kind: Any) -> Any:
-        return {kind: 1.0} if isinstance(kind, str) else kind
+        return {kind.strip().lower(): 1.0} if isinstance(kind, str) else kind
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -35,7 +35,8 @@ def load_worlds(given: str | Path | Source, like: Source | None = None) -> Sourc
         raise EvtypeError(
             f"There are no worlds {str(given)!r}; give a TOML file or one of: {kinds}."
         )
-    table = read_toml(given)
+    if not (table := read_toml(given)):
+        raise EvtypeError(f'{given} has no settings; add some, such as kind = "trap".')
     return (Declared if is_declared(table) else Family).parse(table, given)
 
 

@@ -24,6 +24,15 @@ def test_one_setting_keeps_the_rest_of_its_section_and_test_worlds_follow():
     assert resolved.test_worlds == evtype.Family(signs="positive", variables=7)
 
 
+def test_words_may_be_in_any_letter_case_and_an_empty_file_is_not_a_family(tmp_path):
+    words = {"worlds.kind": "Trap", "worlds.graphs": ["SCALE_FREE"], "evidence.type": " Probe"}
+    lower = {"worlds.kind": "trap", "worlds.graphs": ["scale_free"], "evidence.type": "probe"}
+    assert configure(settings=words) == configure(settings=lower)
+    (tmp_path / "empty.toml").touch()
+    with pytest.raises(EvtypeError, match="has no settings"):
+        evtype.load_worlds(tmp_path / "empty.toml")
+
+
 @pytest.mark.parametrize("preset", PRESETS)
 def test_settings_survive_being_stored(preset):
     resolved = configure(preset)

@@ -77,6 +77,15 @@ def test_the_audit_finds_a_known_gain_and_offset(file):
     assert (found["gain"], found["offset"]) == pytest.approx((0.5, 0.2), abs=0.03)
 
 
+def test_the_order_of_keys_and_the_case_of_a_family_do_not_matter(file, tmp_path):
+    entries = cladder_entries()
+    for entry in entries:
+        entry.update(params=dict(reversed(entry["params"].items())), graph_id="Confounding ")
+    assert evtype.cladder("probe", file=written(tmp_path, entries)).equals(
+        evtype.cladder("probe", file=file)
+    )
+
+
 def test_reworded_records_count_once(tmp_path):
     entries = cladder_entries()
     assert len(distinct(read_cladder(written(tmp_path, entries + entries[:3])))) == len(entries)
@@ -86,10 +95,11 @@ def test_reworded_records_count_once(tmp_path):
     ("harm", "message"),
     [
         (lambda e: e.pop("params"), "it has no 'params'"),
-        (lambda e: e["params"].update({"p(V1)": 1.5}), "probabilities from 0 to 1"),
-        (lambda e: e["params"].update({"p(X | V1)": [0.5]}), "needs 2 probabilities"),
+        (lambda e: e["params"].update({"p(V1)": 1.5}), "from 0 to 1"),
+        (lambda e: e["params"].update({"p(X | V1)": [0.5]}), "needs 2 number"),
         (lambda e: e["params"].update({"q(W)": 0.5}), "not of the form"),
-        (lambda e: e["params"].pop("p(V1)"), "before one of its parents"),
+        (lambda e: e["params"].pop("p(V1)"), "V1 has no table"),
+        (lambda e: e.update(graph_id="loop"), "none of iv"),
         (lambda e: e.update(structure="X->Y"), "different graphs"),
     ],
 )
