@@ -38,7 +38,9 @@ def published_measures(bench, tables):
         "attention_first_less_middle": stats.mean(mass[0] - mass[middle]),
         "attention_last_less_middle": stats.mean(mass[last] - mass[middle]),
     }
-    return estimate_rows(found, len(bench.worlds))
+    counts = {name: circuit["holdout_worlds"] for name in found if name.startswith("circuit")}
+    counts |= {name: len(bench.worlds) for name in found if name.startswith("attention")}
+    return estimate_rows(found, sites["worlds"].iloc[0], hits_stay=hits["hit_worlds"], **counts)
 
 
 def run(lab):

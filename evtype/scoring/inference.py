@@ -12,12 +12,15 @@ from evtype.errors import EvtypeError
 STRONG = -0.15  # A reversal whose oriented slope is below this is a strong one.
 
 
-def estimate_rows(found: Mapping[str, Any], n: int) -> pd.DataFrame:
-    """`found` maps measures to an `Estimate`, or to a pair of that and its p-value."""
+def estimate_rows(found: Mapping[str, Any], n: int, **own_n: int) -> pd.DataFrame:
+    """`found` maps measures to an `Estimate`, or to a pair of that and its p-value.
+
+    A measure over only some of the `n` worlds gives its number in `own_n`.
+    """
     rows = []
     for measure, each in found.items():
         estimate, p = (each, np.nan) if isinstance(each, stats.Estimate) else each
-        rows.append({"measure": measure, **estimate._asdict(), "n": n, "p": p})
+        rows.append({"measure": measure, **estimate._asdict(), "n": own_n.get(measure, n), "p": p})
     return pd.DataFrame(rows)
 
 
@@ -40,7 +43,12 @@ def estimates(scores: pd.DataFrame) -> pd.DataFrame:
                 for name in ("ratio_true", "delta", "well_formed")
             },
         }
-        rows = estimate_rows(found, len(table)).dropna(subset="value")
+        of_real = dict.fromkeys(
+            ["hit", "flat", "reversed", "sign_accuracy", "ratio_true"], len(real)
+        )
+        rows = estimate_rows(found, len(table), false_effect=len(null), **of_real).dropna(
+            subset="value"
+        )
         parts.append(rows.assign(arm=arm, condition=condition)[["arm", "condition", *rows]])
     return pd.concat(parts, ignore_index=True)
 
@@ -92,7 +100,9 @@ def agreement(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
         "reversals_shared": (stats.share(theirs[mine]), shared),
         "strong_reversals_shared": stats.share(theirs[a < STRONG]),
     }
-    return estimate_rows(found, len(one))
+    return estimate_rows(
+        found, len(one), reversals_shared=mine.sum(), strong_reversals_shared=(a < STRONG).sum()
+    )
 
 
 def audit(scores: pd.DataFrame) -> pd.DataFrame:
@@ -115,6 +125,12 @@ def audit(scores: pd.DataFrame) -> pd.DataFrame:
             known["slope"], known["association"], known["slope_true"]
         ),
     }
-    counts = {"reversed_if_negative": (ate < 0).sum(), "reversed_if_positive": (ate > 0).sum()}
-    rows = estimate_rows(found, len(table))
-    return rows.assign(n=[counts.get(measure, len(table)) for measure in rows["measure"]])
+    return estimate_rows(
+        found,
+        len(table),
+        reversed_if_negative=(ate < 0).sum(),
+        reversed_if_positive=(ate > 0).sum(),
+        wrong_sign=(ate != 0).sum(),
+        follows_ate=len(known),
+        follows_association=len(known),
+    )
