@@ -59,12 +59,37 @@ def norm(x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... d_model"]:
     return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + NORM_EPSILON)
 
 
+def linear(x: Float[Tensor, "... d_in"], layer: nn.Linear) -> Float[Tensor, "... d_out"]:
+    if x.is_cpu and not torch.is_grad_enabled() and torch.backends.mkldnn.is_available():
+        # As a 1×1 convolution the product goes to oneDNN. In float32 that is two to three times
+        # as fast on AMD processors as MKL, which F.linear would use.
+        image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
+        product = F.conv2d(image, layer.weight[..., None, None], layer.bias)
+        return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+    return layer(x)
+
+
 def project(x: Float[Tensor, "... d_model"], *layers: nn.Linear) -> Sequence[Tensor]:
     """Compiled, one wide product is the faster way; otherwise, splitting it costs more."""
     if not torch.compiler.is_compiling():
-        return [layer(x) for layer in layers]
+        return [linear(x, layer) for layer in layers]
     bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
     return F.linear(x, torch.cat([layer.weight for layer in layers]), bias).chunk(len(layers), -1)
+
+
+def attend(
+    q: Float[Tensor, "batch head pos d_head"],
+    seen: KeysValues,
+    mask: Float[Tensor, "pos all_pos"],
+    tap: Tap,
+) -> Float[Tensor, "batch pos head d_head"]:
+    """`q` is scaled already."""
+    # The fused kernel shows no pattern, and in bfloat16 on a CPU it is several times slower.
+    if tap is no_tap and q.dtype == torch.float32:
+        return F.scaled_dot_product_attention(q, *seen, mask, scale=1).transpose(1, 2)
+    scores = tap("attn_scores", (q @ seen.keys.mT).add_(mask).transpose(1, 2)).transpose(1, 2)
+    pattern = tap("pattern", scores.softmax(-1).transpose(1, 2)).transpose(1, 2)
+    return (pattern @ seen.values).transpose(1, 2)
 
 
 class Block(nn.Module):
@@ -98,10 +123,11 @@ class Block(nn.Module):
             keys, values = torch.cat([past.keys, keys], 2), torch.cat([past.values, values], 2)
         if keep is not None:
             x, normed, where = x[:, keep], normed[:, keep], where.at(keep)
-        q = self.rotate(tap("q", self.by_head(self.q(normed))) * keys.shape[-1] ** -0.5, where)
-        scores = tap("attn_scores", (q @ keys.mT).add_(where.mask).transpose(1, 2)).transpose(1, 2)
-        pattern = tap("pattern", scores.softmax(-1).transpose(1, 2)).transpose(1, 2)
-        return self.write(x, (pattern @ values).transpose(1, 2), tap), KeysValues(keys, values)
+        q = self.rotate(
+            tap("q", self.by_head(linear(normed, self.q))) * keys.shape[-1] ** -0.5, where
+        )
+        seen = KeysValues(keys, values)
+        return self.write(x, attend(q, seen, where.mask, tap), tap), seen
 
     def write(
         self,
@@ -110,9 +136,9 @@ class Block(nn.Module):
         tap: Tap = no_tap,
     ) -> Float[Tensor, "batch pos d_model"]:
         """The second half of the block, in which rows no longer meet."""
-        x = tap("resid_mid", x + tap("attn_out", self.out(tap("z", z).flatten(2))))
+        x = tap("resid_mid", x + tap("attn_out", linear(tap("z", z).flatten(2), self.out)))
         gate, up = project(norm(x), self.gate, self.up)
-        return tap("resid_post", x + tap("mlp_out", self.down(F.silu(gate) * up)))
+        return tap("resid_post", x + tap("mlp_out", linear(F.silu(gate) * up, self.down)))
 
     def by_head(
         self, x: Float[Tensor, "batch pos d_model"]

@@ -83,10 +83,13 @@ def simulate(
     features = np.empty((n_worlds, n_nodes * width, n_samples))
     for node in range(n_nodes):
         known = node * width
-        from_parents = (weight[:, node, None, :known] @ features[:, :known])[:, 0]
-        values[:, node] = np.where(set_node == node, value, values[:, node] + from_parents)
+        if weight[:, node].any():
+            values[:, node] += (weight[:, node, None, :known] @ features[:, :known])[:, 0]
+        if np.any(is_set := set_node == node):
+            np.copyto(values[:, node], value, where=is_set)
         for offset, mechanism in enumerate(worlds.mechanisms):
-            features[:, known + offset] = MECHANISMS[mechanism](values[:, node])
+            is_read = weight[:, :, known + offset].any()
+            features[:, known + offset] = MECHANISMS[mechanism](values[:, node]) if is_read else 0
     return values
 
 
@@ -111,9 +114,10 @@ def log_likelihood(
     Weighting samples drawn under do(X = x) by this turns them into samples given X = x.
     """
     at = np.arange(len(worlds)), worlds.nodes(worlds.cause[:, None])[:, 0]
-    expected = worlds.intercept[at][:, None, None]
+    expected = worlds.intercept[at][:, None, None].repeat(values.shape[2], 2)
     for index, name in enumerate(worlds.mechanisms):
-        expected = expected + worlds.weight[at][:, None, :, index] @ MECHANISMS[name](values)
+        if (weight := worlds.weight[at][:, None, :, index]).any():
+            expected = expected + weight @ MECHANISMS[name](values)
     # A node without noise has no density; a narrow one picks the samples that come nearest.
     sd = np.maximum(worlds.noise_sd[at], 1e-3)[:, None, None]
     return -0.5 * ((x - expected) / sd) ** 2

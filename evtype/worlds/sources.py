@@ -42,4 +42,6 @@ def load_worlds(given: str | Path | Source, like: Source | None = None) -> Sourc
 
 def draw_size(source: Source, domain: Domain, seed: int, index: int) -> int:
     """The number of variables in one evaluation world, or in one whole training batch."""
+    if len(source.sizes) == 1:
+        return source.sizes[0]
     return source.sizes[generator(domain, seed, index, "size").integers(len(source.sizes))]

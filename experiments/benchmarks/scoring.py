@@ -1,7 +1,7 @@
 """Scoring 200 worlds at 8 contexts each, against batched transformers on the same prompts.
 
-The peer gets its prompts ready-made, and its fastest attention and batch size. Our time includes
-drawing the worlds, their true curves and the table.
+The peer gets its prompts ready-made, and its fastest attention and batch size. `reading` is the
+same work for us; `scoring` adds drawing the worlds, their true curves and the table.
 """
 
 import itertools
@@ -26,7 +26,8 @@ def stock(model, tokens, batch):
 def compare(arm):
     run = evtype.open_run(arm)
     reader, battery = run.reader("cpu"), run.config.battery()
-    prompts = [plain_prompts(c.evidence, c.queries, run.config.prompt) for c in battery.cases()]
+    cases = list(battery.cases())
+    prompts = [plain_prompts(c.evidence, c.queries, run.config.prompt) for c in cases]
     tokens = torch.cat([each.tokens for each in prompts])
     load = partial(AutoModelForCausalLM.from_pretrained, run.path / "model")
     options = itertools.product(
@@ -44,11 +45,21 @@ def compare(arm):
         theirs().reshape(200, 8, 5).mean(1).numpy() @ grid / (grid @ grid) - ours()["slope"]
     ).max()
     assert difference < 1e-4
-    seconds = race({"evtype": ours, "transformers": theirs})
+    seconds = race(
+        {
+            "scoring": ours,
+            "reading": lambda: [reader(case.evidence, case.queries) for case in cases],
+            "transformers": theirs,
+        },
+        rounds=7,
+    )
     return {
         "run": arm,
         **{f"{name}_seconds": time for name, time in seconds.items()},
-        "evtype_is_faster_by": seconds["transformers"] / seconds["evtype"],
+        **{
+            f"{n}_is_faster_by": seconds["transformers"] / seconds[n]
+            for n in ("scoring", "reading")
+        },
         "max_difference": difference,
     }
 

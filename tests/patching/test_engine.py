@@ -82,7 +82,7 @@ def test_using_a_cache_does_not_change_it(bench):
     first = edited_logits(scene, variants)
     assert torch.equal(edited_logits(scene, variants), first)
     fresh = bench.reader.model(scene.trace().tokens, scene.prompts.tree)
-    assert torch.equal(scene.trace().logits, fresh)
+    torch.testing.assert_close(scene.trace().logits, fresh, atol=1e-4, rtol=0)
 
 
 def test_the_model_is_unchanged_after_a_patch_a_failure_and_nested_use(bench):
