@@ -18,6 +18,7 @@ from evtype.worlds import Family, Source, load_worlds
 
 MAX_PARAMETERS = 4 * 10**9
 MAX_DRAWS_PER_STEP = 2**21
+MAX_MEASUREMENTS = 100_000
 TRAINING_WORLDS = Family(
     kind={"opposed": 0.2, "unconfounded": 0.8}, variables=(4, 5), intercept_sd=0.5
 )
@@ -70,6 +71,10 @@ class RunConfig(Settings):
             raise ValueError(
                 f"training.batch × samples.queries × samples.draws is over {MAX_DRAWS_PER_STEP:,}; "
                 "lower one of them."
+            )
+        if self.watch.every and self.training.steps > MAX_MEASUREMENTS * self.watch.every:
+            raise ValueError(
+                f"There would be over {MAX_MEASUREMENTS:,} rows of metrics; raise watch.every."
             )
         if late := [step for step in self.watch.snapshots if step > self.training.steps]:
             raise ValueError(
