@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from evtype.evidence import Samples
-from evtype.lm.gpt import Block, RunBlock
+from evtype.lm.gpt import Run
 from evtype.lm.prompts import Tree, write_prompts
 from evtype.lm.tokenizer import SYMBOLS, Format
 
@@ -48,12 +48,12 @@ def make_batch(samples: Samples, form: Format) -> Batch:
     return Batch(prompts.tokens, labels, prompts.tree)
 
 
-def answer_loss(model: nn.Module, batch: Batch, run_block: RunBlock = Block.forward) -> Tensor:
+def answer_loss(model: nn.Module, batch: Batch, run: Run | None = None) -> Tensor:
     """Cross-entropy per answer digit. Nothing else in a prompt is predicted."""
     device = next(model.parameters()).device
     tokens, labels = (
         torch.from_numpy(array).to(device, non_blocking=True)
         for array in (batch.tokens, batch.labels)
     )
-    logits: Tensor = model(tokens, batch.tree, run_block)
+    logits: Tensor = model(tokens, batch.tree, run)
     return -(labels * logits.log_softmax(-1)).sum(-1).mean()

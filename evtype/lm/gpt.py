@@ -6,6 +6,7 @@ nothing is padded and nothing is computed twice.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -18,6 +19,7 @@ from evtype.lm.prompts import Tree
 from evtype.lm.tokenizer import SYMBOLS
 
 NORM_EPSILON = 1e-6
+TILE = 64
 
 # Gets a hook's name and its activation, "batch pos d_model" or "batch pos head feature".
 # The model goes on with what it returns.
@@ -70,8 +72,8 @@ def linear(x: Float[Tensor, "... d_in"], layer: nn.Linear) -> Float[Tensor, "...
 
 
 def project(x: Float[Tensor, "... d_model"], *layers: nn.Linear) -> Sequence[Tensor]:
-    """Compiled, one wide product is the faster way; otherwise, splitting it costs more."""
-    if not torch.compiler.is_compiling():
+    """Narrow layers, when compiled, are faster as one product. Otherwise joining costs more."""
+    if not torch.compiler.is_compiling() or x.shape[-1] > 128:
         return [linear(x, layer) for layer in layers]
     bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
     return F.linear(x, torch.cat([layer.weight for layer in layers]), bias).chunk(len(layers), -1)
@@ -84,6 +86,15 @@ def attend(
     tap: Tap,
 ) -> Float[Tensor, "batch pos head d_head"]:
     """`q` is scaled already."""
+    n_rows, n_keys = mask.shape
+    if torch.compiler.is_compiling() and q.is_cpu and n_rows == n_keys > 2 * TILE:
+        # Most of the masked half is skipped. Uncompiled, the slicing would cost what that saves.
+        ends = [*range(TILE, n_rows - TILE // 2, TILE), n_rows]
+        tiles = [
+            attend(q[:, :, a:b], KeysValues(*(s[:, :, :b] for s in seen)), mask[a:b, :b], tap)
+            for a, b in pairwise([0, *ends])
+        ]
+        return torch.cat(tiles, 1)
     # The fused kernel shows no pattern, and in bfloat16 on a CPU it is several times slower.
     if tap is no_tap and q.dtype == torch.float32:
         return F.scaled_dot_product_attention(q, *seen, mask, scale=1).transpose(1, 2)
@@ -157,8 +168,8 @@ class Block(nn.Module):
         return torch.addcmul(x * where.cos, turned, where.sin).transpose(1, 2)
 
 
-# `Block.forward` itself, or that compiled, or that with a tap.
-RunBlock = Callable[..., tuple[Tensor, KeysValues]]
+# `GPT.run` itself, or that compiled, or that with a tap on each block.
+Run = Callable[..., Tensor]
 
 
 class GPT(nn.Module):
@@ -175,19 +186,32 @@ class GPT(nn.Module):
         return block
 
     def forward(
-        self, tokens: Int[Tensor, "batch pos"], tree: Tree, run_block: RunBlock = Block.forward
+        self, tokens: Int[Tensor, "batch pos"], tree: Tree, run: Run | None = None
     ) -> Float[Tensor, "batch answer symbol"]:
         """Logits at the rows that predict an answer's digits."""
-        x = self.embed(tokens)
-        if torch.is_autocast_enabled(x.device.type):
-            x = x.to(torch.get_autocast_dtype(x.device.type))
-        where = geometry(self.config, tree, x)
-        answer_rows = torch.tensor(tree.answer_rows).to(x.device, non_blocking=True)
+        like = self.embed.weight[:0]
+        if torch.is_autocast_enabled(like.device.type):
+            like = like.to(torch.get_autocast_dtype(like.device.type))
+        answer_rows = torch.tensor(tree.answer_rows).to(like.device, non_blocking=True)
+        return (run or GPT.run)(self, tokens, geometry(self.config, tree, like), answer_rows)
+
+    def run(
+        self,
+        tokens: Int[Tensor, "batch pos"],
+        where: Geometry,
+        answer_rows: Int[Tensor, " answer"],
+        run_block: Callable[..., tuple[Tensor, KeysValues]] = Block.forward,
+    ) -> Float[Tensor, "batch answer symbol"]:
+        if torch.compiler.is_compiling():
+            # A compiled lookup sums its gradient in no fixed order, which would spoil exact resume.
+            symbols = torch.arange(len(SYMBOLS), device=tokens.device)
+            x = (tokens[..., None] == symbols).to(where.cos.dtype) @ self.embed.weight
+        else:
+            x = self.embed(tokens).to(where.cos.dtype)
         for block in self.blocks:
             # The last block's output elsewhere is never read.
-            x, _ = run_block(
-                block, x, where, keep=answer_rows if block is self.blocks[-1] else None
-            )
+            keep = answer_rows if block is self.blocks[-1] else None
+            x, _ = run_block(block, x, where, keep=keep)
         return self.unembed(x)
 
     def unembed(self, x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... symbol"]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -58,7 +58,8 @@ def record(
         return x, own
 
     with torch.set_grad_enabled(gradients):
-        return Trace(tokens, activations, keys_values, model(tokens, tree, run_block))
+        logits = model(tokens, tree, partial(GPT.run, run_block=run_block))
+    return Trace(tokens, activations, keys_values, logits)
 
 
 def lines_up(one: Evidence, other: Evidence, form: Format) -> bool:

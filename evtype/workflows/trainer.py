@@ -10,7 +10,8 @@ import torch
 from evtype.effects.numeric import NumericConfig
 from evtype.errors import EvtypeError
 from evtype.lm.batches import answer_loss
-from evtype.lm.gpt import Block, RunBlock
+from evtype.lm.config import ModelConfig
+from evtype.lm.gpt import GPT, Block, Run
 from evtype.training.loop import Task
 from evtype.training.machine import can_compile, pick_dtype
 from evtype.training.optimizers import make_optimizers
@@ -18,9 +19,11 @@ from evtype.training.state import State
 from evtype.workflows.config import RunConfig
 from evtype.workflows.networks import network_of
 
-# Compiling saves about a fifth of each step, and costs about 20 s for each size of world. That
+# Compiling saves about a quarter of each step, and costs about 30 s for each size of world. That
 # breaks even once this many numbers of the residual stream have been computed for each size.
 WORTH_COMPILING = 3e9
+# One graph of the whole model is faster, but its compile time grows with every layer.
+LAYERS_COMPILED_WHOLE = 4
 
 
 @dataclass(frozen=True)
@@ -71,18 +74,21 @@ def require_memory(config: RunConfig, device: torch.device, n_processes: int = 1
         )
 
 
-def _compiled_block(device: torch.device) -> RunBlock:
-    # Two graphs for each size of world. On a CPU their shapes are fixed: code for general shapes
-    # depends on which came first, and would make a resumed run differ in its last bits.
+def _compiled(model: ModelConfig, device: torch.device) -> Run:
+    # On a CPU each size of world gets graphs of fixed shape. Code for general shapes depends on
+    # which came first, and would make a resumed run differ in its last bits.
+    dynamic = False if device.type == "cpu" else None
     dynamo = torch._dynamo.config
     dynamo.recompile_limit = max(dynamo.recompile_limit, 128)
-    return torch.compile(Block.forward, dynamic=False if device.type == "cpu" else None)
+    if model.layers <= LAYERS_COMPILED_WHOLE:
+        return torch.compile(GPT.run, dynamic=dynamic)
+    return partial(GPT.run, run_block=torch.compile(Block.forward, dynamic=dynamic))
 
 
 def new_trainer(config: RunConfig, device: torch.device, compiled: bool) -> Trainer:
     dtype = pick_dtype(config.training.precision, device)
     network = network_of(config)
     model = network.new().to(device)
-    loss = partial(answer_loss, run_block=_compiled_block(device)) if compiled else network.loss
+    loss = partial(answer_loss, run=_compiled(config.gpt, device)) if compiled else network.loss
     state = State(model, make_optimizers(model, model.blocks, config.training, dtype))
     return Trainer(state, Task(network.batch_at, loss), dtype)

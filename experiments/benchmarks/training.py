@@ -56,6 +56,8 @@ def stock(config, batches, device, dtype=torch.float32, attention=None, compiled
             with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
                 logits = forward(tokens, use_cache=False, **shared).logits
             (-(labels * logits.float().log_softmax(-1)).sum(-1).mean()).backward()
+            if config.training.clip:
+                torch.nn.utils.clip_grad_norm_(model.parameters(), config.training.clip)
             optimizer.step()
             optimizer.zero_grad()
 
@@ -91,7 +93,7 @@ def compare(preset, device):
     contenders["evtype compiled"] = ours(config, batches, device, compiled=True)
     race(contenders, rounds=1)
     contenders["batches"] = lambda: [batch_at(step) for step in range(len(batches))]
-    seconds = race(contenders, rounds=3 if preset == "paper" else 7)
+    seconds = race(contenders, rounds=5 if preset == "paper" else 9)
     making = seconds.pop("batches")
 
     best = min(time for label, time in seconds.items() if label.startswith("stock"))

@@ -105,7 +105,7 @@ def test_a_signal_saves_before_it_stops(unbroken, tmp_path, number):
 
 
 def test_a_second_process_is_refused_and_ctrl_c_is_quiet(tmp_path):
-    endless = {**SETTINGS, "training.steps": 10**6}
+    endless = {**SETTINGS, "training.steps": 10**6, "training.compile": False}
     process = start(train_command(tmp_path, endless), tmp_path, until=1)
     try:
         with pytest.raises(EvtypeError, match="Another process"):

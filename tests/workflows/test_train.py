@@ -176,10 +176,13 @@ def test_batches_from_worker_processes_are_the_same():
     assert torch.equal(trained(BASE, workers=2), trained(BASE))
 
 
-def test_compiled_gradients_equal_uncompiled_ones():
+@pytest.mark.parametrize(
+    "shape", [{"worlds.variables": 12}, {"model.layers": 5}], ids=["long", "deep"]
+)
+def test_compiled_gradients_equal_uncompiled_ones(shape):
     if not can_compile(CPU):
         pytest.skip("there is no C++ compiler")
-    config = configure(settings={**BASE, "model.layers": 1, "model.init": "usual"})
+    config = configure(settings={**BASE, **shape, "model.init": "usual"})
     gradients = []
     for compiled in (False, True):
         trainer = new_trainer(config, CPU, compiled)
