@@ -20,7 +20,7 @@ class Finding:
 
 
 def signed(estimate: Estimate) -> str:
-    digits = 3 if max(map(abs, estimate)) < 0.02 else 2
+    digits = 3 if max(map(abs, estimate)) < 0.05 else 2
     value, low, high = (f"{part:+.{digits}f}".replace("-", "−") for part in estimate)
     return f"{value} ({low} to {high})"
 
@@ -139,8 +139,8 @@ def location(summary: pd.DataFrame) -> Finding:
     reads = summary[(summary["hook"] == "read") & (summary["rows"] == "obs")]
     best = reads.loc[reads["release"].idxmax()]
     by_layer = ", ".join(
-        f"{row.release:.2f} in layer {row.layer:.0f}" for row in reads.itertuples()
-    )
+        f"{round(row.release, 2) + 0.0:.2f} in layer {row.layer:.0f}" for row in reads.itertuples()
+    ).replace("-", "−")
     claim = (
         f"The passive records take effect mainly where layer {best['layer']:.0f} reads them."
         if best["release_low"] > 0.5
