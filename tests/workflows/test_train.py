@@ -33,7 +33,7 @@ def test_a_model_trained_now_is_reversed_and_erasure_releases_it(tmp_path):
     assert erased.hit >= 0.8
 
 
-def verdict_shares(run, n_passive, n_probes):
+def verdict_shares(run, n_passive, n_probes, n_worlds=200):
     """Traps sampled and prompts written here from the docs, and read with transformers alone."""
     folder = evtype.pretrained(run) / "model"
     model, tokenizer = (
@@ -47,7 +47,7 @@ def verdict_shares(run, n_passive, n_probes):
         count = int(np.clip(np.rint(2 * value), -9, 9))
         return f"{name} {count:+d}" if count else f"{name} 0"
 
-    for _ in range(200):
+    for _ in range(n_worlds):
         a, b, c, sign = (
             rng.uniform(1.2, 1.8),
             rng.uniform(1.8, 2.6),
@@ -79,7 +79,7 @@ def test_the_shipped_runs_show_the_switch_through_transformers_alone():
     assert verdict_shares("probe", 0, 4)[0] >= 0.85
     hit, reverse = verdict_shares("obs_probe", 4, 2)
     assert reverse >= 0.3 and hit <= 0.4
-    assert verdict_shares("obs_probe", 0, 2)[0] >= 0.8
+    assert verdict_shares("obs_probe", 0, 2, n_worlds=1000)[0] >= 0.8
 
 
 def test_the_shipped_runs_are_small_and_have_todays_defaults():
