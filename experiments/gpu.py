@@ -5,7 +5,8 @@
     python -m experiments.gpu arm obs_probe      # then obs and probe
     python -m experiments.gpu arm obs_probe --recipe ours   # if the published recipe does not learn
 
-Each leaves only small tables in --out. `--tiny` proves a piece in seconds, on any device.
+Each leaves only small tables in --out. `--tiny --device cpu` proves `benchmark` or `arm`
+at a small size.
 """
 
 import subprocess
@@ -61,11 +62,11 @@ def tests(out: Path = OUT):
 
 
 @app.command()
-def benchmark(out: Path = OUT, device: str = "cuda"):
+def benchmark(out: Path = OUT, device: str = "cuda", tiny: bool = False):
     """Tokens per second at the paper's shape, beside a stock Llama."""
     from experiments.benchmarks import training
 
-    training.main("paper", device, out / "training_speed.csv")
+    training.main("default" if tiny else "paper", device, out / "training_speed.csv")
 
 
 @app.command()
