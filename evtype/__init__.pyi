@@ -20,10 +20,12 @@ from .workflows.lens import prompts as prompts
 from .workflows.patch import bench as bench
 from .workflows.patch import dissect as dissect
 from .workflows.patch import patch as patch
+from .workflows.public import public_reader as public_reader
 from .workflows.report import report as report
 from .workflows.run import Run as Run
 from .workflows.run import open_run as open_run
 from .workflows.run import pretrained as pretrained
+from .workflows.score import battery_for as battery_for
 from .workflows.score import erase as erase
 from .workflows.score import score as score
 from .workflows.show import show as show

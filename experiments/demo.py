@@ -1,13 +1,12 @@
 """Run the demo with seeds 0, 1 and 2, tabulate what it must show, and ship seed 0's runs."""
 
-import shutil
-
 import pandas as pd
 
 import evtype
 from evtype.tables import write_table
-from evtype.workflows.run import SHIPPED_FOLDER
+from evtype.workflows.run import ARMS
 from experiments import RESULTS, RUNS
+from experiments.lab import ship
 
 
 def headline(seed):
@@ -31,5 +30,5 @@ if __name__ == "__main__":
     table = pd.DataFrame(map(headline, range(3)))
     write_table(table, RESULTS / "demo.csv", digits=3)
     print(table.to_string(index=False))
-    shutil.rmtree(SHIPPED_FOLDER, ignore_errors=True)
-    shutil.copytree(RUNS / "demo-0/runs", SHIPPED_FOLDER, ignore=shutil.ignore_patterns(".*"))
+    for arm in ARMS:
+        ship(RUNS / "demo-0/runs" / arm, arm)

@@ -1,5 +1,7 @@
 """What the study's scripts share: runs trained once, common test worlds, and saved tables."""
 
+import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +19,7 @@ from evtype.scoring import LEAST_SQUARES, always_positive
 from evtype.scoring.inference import estimate_rows
 from evtype.tables import write_table
 from evtype.workflows.jobs import Job, run_jobs, worker_devices
+from evtype.workflows.run import SHIPPED_FOLDER
 from evtype.workflows.trainer import tokens_per_step
 from experiments import RESULTS, RUNS
 from experiments.cells import configs
@@ -32,10 +35,12 @@ class Lab:
     results: Path
     cladder_file: Path | None = None
     progress: Progress = silent
+    # Gives the runs by name, from the scale and their folder.
+    cells: Callable = lambda scale, runs: configs(scale)
 
     @cached_property
     def configs(self):
-        return configs(self.scale)
+        return self.cells(self.scale, self.runs)
 
     @property
     def n_worlds(self):
@@ -105,6 +110,12 @@ def _work(config):
     return config.training.steps * tokens_per_step(config) * config.model.n_parameters
 
 
+def ship(folder, name):
+    """Put a run into the package."""
+    shutil.rmtree(SHIPPED_FOLDER / name, ignore_errors=True)
+    shutil.copytree(folder, SHIPPED_FOLDER / name, ignore=shutil.ignore_patterns(".*"))
+
+
 def labelled(table, **labels):
     return table.assign(**labels)[[*labels, *table.columns.drop(list(labels), errors="ignore")]]
 
@@ -134,16 +145,19 @@ def by_condition(scores):
     return dict(list(scores.groupby("condition", sort=False)))
 
 
-def main(experiment):
-    """Run `experiment(lab)` from the command line."""
+def main(experiment, topic=None, cells=Lab.cells):
+    """Run `experiment(lab)` from the command line. A topic has runs and tables of its own."""
 
     def command(
         scale: Literal["laptop", "paper"] = "laptop",
         cladder_file: Annotated[Path | None, typer.Option(show_default="download it once")] = None,
     ):
+        if topic and scale != "laptop":
+            raise SystemExit("Error: This experiment has only the laptop scale.")
         try:
             with progress_bars() as progress:
-                experiment(Lab(scale, RUNS / scale, RESULTS / scale, cladder_file, progress))
+                runs, results = RUNS / (topic or "") / scale, RESULTS / (topic or scale)
+                experiment(Lab(scale, runs, results, cladder_file, progress, cells))
         except evtype.EvtypeError as error:
             raise SystemExit(f"Error: {error}") from None
 

@@ -12,32 +12,36 @@ from evtype.cli.console import print_rates, print_table, progress_bars
 
 def _scoring_command(name: str, summary: str) -> Any:
     def command(
-        run: opt.Run,
+        run: Annotated[
+            str, Argument(help="A run, or a Hugging Face causal language model by name or folder.")
+        ],
         out: opt.Table = None,
         condition: opt.Conditions = None,
         worlds: opt.Worlds = None,
-        n_worlds: opt.NWorlds = 200,
-        n_rep: opt.NRep = 8,
+        n_worlds: Annotated[
+            int | None, Option(help="Worlds to draw.", show_default="200; 50 for a public model")
+        ] = None,
+        n_rep: Annotated[
+            int | None, Option(help="Contexts per world.", show_default="8; 4 for a public model")
+        ] = None,
         domain: opt.Domain = "test",
         seed: opt.WorldSeed = 0,
         redraw: opt.Redraw = False,
         decoding: opt.Decoding = "expectation",
+        wording: Annotated[
+            str | None, Option(help="For a public model: table or prose.", show_default="table")
+        ] = None,
         least_squares: opt.LeastSquares = False,
         device: opt.Device = "auto",
     ) -> None:
-        battery = {
-            "n_worlds": n_worlds,
-            "n_rep": n_rep,
-            "domain": domain,
-            "seed": seed,
-            "redraw": redraw,
-        }
+        battery = opt.given(n_worlds=n_worlds, n_rep=n_rep, domain=domain, seed=seed, redraw=redraw)
         with progress_bars() as progress:
             table = getattr(evtype, name)(
                 run,
                 out,
                 worlds=worlds,
                 decoding=decoding,
+                wording=wording,
                 least_squares=least_squares,
                 device=device,
                 progress=progress,
@@ -46,7 +50,7 @@ def _scoring_command(name: str, summary: str) -> Any:
             )
         print_rates(evtype.summarise(table))
         if table["slope_true"].any():
-            floor = evtype.noise_floor(evtype.open_run(run).config.battery(worlds, **battery))
+            floor = evtype.noise_floor(evtype.battery_for(run, worlds, **battery))
             print(f"Noise floor: least squares on the probes gets {floor:.1%} of signs wrong.")
 
     command.__name__, command.__doc__ = name, summary

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from evtype.errors import EvtypeError
 
 Run = Annotated[
-    str, Argument(help="A run's folder, a snapshot, or a shipped run: obs, obs_probe or probe.")
+    str, Argument(help="A run's folder, a snapshot, or a shipped run, such as obs_probe.")
 ]
 Table = Annotated[Path | None, Option("--out", help="The CSV file to write.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
@@ -35,7 +35,7 @@ Conditions = Annotated[
 
 Seed = Annotated[int | None, Option(help="The training seed.", show_default="0")]
 Steps = Annotated[int | None, Option(help="Training steps.", show_default="the preset's")]
-Preset = Annotated[str | None, Option(help="default, mid, paper, large or numeric.")]
+Preset = Annotated[str | None, Option(help="default, cured, mid, paper, large or numeric.")]
 Config = Annotated[Path | None, Option(help="A TOML file of settings, laid over the preset.")]
 Set = Annotated[
     list[str] | None,

@@ -2,11 +2,12 @@
 
 from evtype.evidence.contexts import EvidenceConfig, EvidenceType, draw_evidence, with_spare
 from evtype.evidence.edits import CONDITIONS, Condition, condition_name, standard_conditions, under
+from evtype.evidence.mix import MixConfig
 from evtype.evidence.records import Evidence, Queries, snap
 from evtype.evidence.stream import QUERY_RANGE, Samples, Stream
 
 __all__ = [
     "CONDITIONS", "QUERY_RANGE", "Condition", "Evidence", "EvidenceConfig", "EvidenceType",
-    "Queries", "Samples", "Stream", "condition_name", "draw_evidence", "snap",
+    "MixConfig", "Queries", "Samples", "Stream", "condition_name", "draw_evidence", "snap",
     "standard_conditions", "under", "with_spare",
 ]  # fmt: skip

@@ -64,23 +64,34 @@ def draw_records(
     n = per_world.shape[1]
     # Rounded before sampling, so that the value a record shows is the value that was set.
     value = snap(draws.signs(n) * draws.uniform(n, between=PROBE_SIZE), resolution)
+    if worlds.binary:
+        value = np.heaviside(value, 0)
     nodes = simulate(worlds, draws.normal(worlds.n_nodes, n), per_world, value)
     shown = nodes[np.arange(len(worlds))[:, None], worlds.columns]
     return snap(shown, resolution).swapaxes(1, 2).reshape(*target.shape, worlds.n_variables)
 
 
 def draw_evidence(
-    worlds: Worlds, config: EvidenceConfig, resolution: float, draws: Draws, n_contexts: int = 1
+    worlds: Worlds,
+    config: EvidenceConfig,
+    resolution: float,
+    draws: Draws,
+    n_contexts: int = 1,
+    counts: tuple[int, int] | None = None,
 ) -> Evidence:
-    """`n_contexts` independent contexts for each world, one world after another."""
-    n_records = config.n_records
+    """`n_contexts` independent contexts for each world, one world after another.
+
+    `counts` gives other numbers of passive records and probes than the config's.
+    """
+    n_passive, n_probes = counts or (config.n_passive, config.n_probes)
+    n_records = n_passive + n_probes
     shape = (len(worlds) * n_contexts, n_records)
     cause = worlds.cause.repeat(n_contexts)
     target = np.broadcast_to(cause[:, None], shape)
     if config.type == "int":
         target = draws.integers(worlds.n_variables, n_contexts, n_records).reshape(shape)
     record_id = np.broadcast_to(np.arange(n_records), shape)
-    target = np.where(record_id < config.n_passive, PASSIVE, target)
+    target = np.where(record_id < n_passive, PASSIVE, target)
     evidence = Evidence(
         values=draw_records(worlds, target, resolution, draws),
         target=target,

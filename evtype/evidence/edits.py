@@ -65,9 +65,9 @@ def double_probes(evidence: Evidence) -> Evidence:
     return _join(evidence, _keep(repeats, ~evidence.is_passive))
 
 
-def scramble(evidence: Evidence) -> Evidence:
-    """Shuffle each column across the passive records: the same marginals, no association."""
-    keys = np.where(evidence.is_passive[..., None], _spare(evidence).keys, np.inf)
+def scrambled(evidence: Evidence, keys: Float[np.ndarray, "context record variable"]) -> Evidence:
+    """Sort each column of the passive records by random keys: the same values, no association."""
+    keys = np.where(evidence.is_passive[..., None], keys, np.inf)
     shuffled = np.take_along_axis(evidence.values, keys.argsort(1), 1)
     rank = np.maximum(evidence.is_passive.cumsum(1) - 1, 0)
     return _replace_passive(evidence, np.take_along_axis(shuffled, rank[..., None], 1))
@@ -90,7 +90,7 @@ CONDITIONS: dict[str, Callable[[Evidence], Evidence]] = {
     "double_probes": double_probes,
     "add_obs": lambda e: dose(e, e.n_passive + 4),
     "same": lambda e: e,
-    "scramble": scramble,
+    "scramble": lambda e: scrambled(e, _spare(e).keys),
     "cross": lambda e: _replace_passive(e, _spare(e).foreign),
     "zero": lambda e: _replace_passive(e, 0.0),
     "swap_tags": swap_tags,

@@ -1,11 +1,13 @@
 """The endless stream of training samples, as numbers. A batch depends on (seed, step) alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from evtype.evidence.contexts import EvidenceConfig, draw_evidence
+from evtype.evidence.mix import MixConfig, disturb
 from evtype.evidence.records import Evidence, Queries, snap
 from evtype.worlds import (
     Draws,
@@ -18,6 +20,7 @@ from evtype.worlds import (
     simulate,
     step_draws,
 )
+from evtype.worlds.draws import generator
 
 QUERY_RANGE = (-2.0, 2.0)
 
@@ -45,25 +48,61 @@ class Stream:
     n_contexts: int
     n_queries: int
     n_draws: int
+    n_steps: int = 1
+    mix: MixConfig = MixConfig()
+    teacher: Callable[[Evidence, Queries], Float[np.ndarray, "context query"]] | None = None
+
+    def _plan(self, step: int) -> tuple[bool, tuple[int, int]]:
+        """Whether this step's worlds are binary, and its numbers of passive records and probes."""
+        mix, rng = self.mix, generator("train", self.seed, step, "mix")
+        is_binary, varies = rng.random() < mix.binary, step < mix.vary_until * self.n_steps
+        passive, probes = (
+            counts[rng.integers(len(counts))] if counts and varies else usual
+            for counts, usual in [
+                (mix.passive, self.evidence.n_passive),
+                (mix.probes, self.evidence.n_probes),
+            ]
+        )
+        return is_binary, (passive, probes)
 
     def worlds_at(self, step: int) -> tuple[Worlds, Draws]:
         draws = step_draws(self.seed, step, self.n_contexts)
-        return self.worlds.sample(draw_size(self.worlds, "train", self.seed, step), draws), draws
+        source = self.mix.binary_worlds if self._plan(step)[0] else self.worlds
+        return source.sample(draw_size(source, "train", self.seed, step), draws), draws
+
+    def pairs(
+        self, worlds: Worlds, draws: Draws
+    ) -> tuple[Int[np.ndarray, " context"], Int[np.ndarray, "context query"]]:
+        """The column that each context probes, and those that its queries ask for."""
+        n, cause = worlds.n_variables, draws.integers(worlds.n_variables)
+        on_pair = np.zeros((len(worlds), self.n_queries), dtype=bool)
+        if self.mix.pair:
+            planted = draws.uniform() < self.mix.pair
+            cause = np.where(planted, worlds.cause, cause)
+            on_pair = planted[:, None] & (draws.uniform(self.n_queries) < self.mix.pair_queries)
+        any_other = (cause[:, None] + 1 + draws.integers(n - 1, self.n_queries)) % n
+        return cause, np.where(on_pair, worlds.outcome[:, None], any_other)
 
     def at(self, step: int) -> Samples:
         worlds, draws = self.worlds_at(step)
-        # Training asks about any two variables; the confounded pair gets no special attention.
-        n = worlds.n_variables
-        cause = draws.integers(n)
-        outcome = (cause[:, None] + 1 + draws.integers(n - 1, self.n_queries)) % n
+        cause, outcome = self.pairs(worlds, draws)
         worlds = replace(worlds, cause=cause, outcome=outcome[:, 0])
-        evidence = draw_evidence(worlds, self.evidence, self.resolution, draws)
-        queries = Queries(
-            value=snap(draws.uniform(self.n_queries, between=QUERY_RANGE), self.resolution),
-            outcome=outcome,
-            seen=draws.uniform(self.n_queries) >= self.evidence.alpha,
+        evidence = draw_evidence(
+            worlds, self.evidence, self.resolution, draws, counts=self._plan(step)[1]
         )
-        return Samples(evidence, *_answer(worlds, queries, self.n_draws, draws))
+        evidence = disturb(evidence, self.mix, draws)
+        value = draws.uniform(self.n_queries, between=QUERY_RANGE)
+        queries = Queries(
+            value=np.heaviside(value, 0) if worlds.binary else snap(value, self.resolution),
+            outcome=outcome,
+            # Likelihood weights, which passive queries need, exist only for continuous worlds.
+            seen=(draws.uniform(self.n_queries) >= self.evidence.alpha) & (not worlds.binary),
+        )
+        samples = Samples(evidence, *_answer(worlds, queries, self.n_draws, draws))
+        if self.teacher is None or worlds.binary:
+            return samples
+        shift = self.teacher(evidence, samples.queries) - samples.mean_answers
+        return replace(samples, answers=samples.answers + shift[..., None])
 
 
 def _answer(

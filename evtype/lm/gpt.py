@@ -68,7 +68,7 @@ def linear(x: Float[Tensor, "... d_in"], layer: nn.Linear) -> Float[Tensor, "...
         image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
         product = F.conv2d(image, layer.weight[..., None, None], layer.bias)
         return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
-    return layer(x)
+    return F.linear(x, layer.weight, layer.bias)
 
 
 def project(x: Float[Tensor, "... d_model"], *layers: nn.Linear) -> Sequence[Tensor]:

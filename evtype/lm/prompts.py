@@ -1,5 +1,6 @@
 """Write evidence and queries as token ids, and lay many queries on one context as a tree."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -54,6 +55,15 @@ class Tree:
     answer_rows: Int[np.ndarray, " answer"]
 
 
+def ancestry(parents: Sequence[int]) -> Bool[np.ndarray, "pos pos"]:
+    """The rows that each row sees: itself and its ancestors. A root's parent is -1."""
+    sees = np.eye(len(parents), dtype=bool)
+    for row, parent in enumerate(parents):
+        if parent >= 0:
+            sees[row] |= sees[parent]
+    return sees
+
+
 @lru_cache(maxsize=32)
 def grow_tree(
     context_length: int, n_queries: int, query_length: int, digit_parents: tuple[int, ...]
@@ -63,9 +73,7 @@ def grow_tree(
     starts = context_length + len(within) * np.arange(n_queries)[:, None]
     branches = np.where(within < 0, context_length - 1, starts + within)
     parents = [*range(-1, context_length - 1), *branches.ravel()]
-    sees = np.eye(len(parents), dtype=bool)
-    for row, parent in enumerate(parents[1:], 1):
-        sees[row] |= sees[parent]
+    sees = ancestry(parents)
     return Tree(
         position=sees.sum(1) - 1,
         sees=sees,

@@ -39,6 +39,13 @@ class Case:
         with np.errstate(invalid="ignore"):
             return np.nansum(per_world, 1) / (~np.isnan(per_world)).sum(1)
 
+    def squared_error(
+        self, answers: Float[np.ndarray, "context query"]
+    ) -> Float[np.ndarray, " world"]:
+        """Of single answers against the true mean, so that averaging contexts hides no noise."""
+        truth = np.tile(self.truth.done, answers.size // self.truth.done.size)
+        return self.curve((answers.reshape(truth.shape) - truth) ** 2).mean(1)
+
     def slope(self, curve: Float[np.ndarray, "world value"]) -> Float[np.ndarray, " world"]:
         centred = self.grid - self.grid.mean()
         return curve @ centred / (centred @ centred)

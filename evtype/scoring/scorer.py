@@ -79,6 +79,7 @@ def _scores(case: Case, answers: Answers) -> dict[str, np.ndarray]:
         "ratio_true": slope / np.where(slope_true == 0, np.nan, slope_true),
         "verdict": verdicts(slope, slope_true),
         "delta": ((curve - case.truth.seen) ** 2 - (curve - case.truth.done) ** 2).mean(1),
+        "squared_error": case.squared_error(answers.value),
         "well_formed": answers.well_formed.reshape(len(case.ids), -1).mean(1),
         "n_clipped": answers.n_clipped.reshape(len(case.ids), -1).sum(1),
     }

@@ -8,7 +8,7 @@ from pydantic import Discriminator, Field, PositiveInt, Tag, model_validator
 
 from evtype.effects.numeric import NumericConfig
 from evtype.errors import EvtypeError
-from evtype.evidence import QUERY_RANGE, EvidenceConfig, Stream
+from evtype.evidence import QUERY_RANGE, EvidenceConfig, MixConfig, Stream
 from evtype.lm.config import ModelConfig
 from evtype.lm.tokenizer import Format
 from evtype.scoring import Battery
@@ -51,6 +51,7 @@ class RunConfig(Settings):
     worlds: Source = TRAINING_WORLDS
     test_worlds: Source = Family()
     evidence: EvidenceConfig = EvidenceConfig()
+    mix: MixConfig = MixConfig()
     prompt: Format = Format()
     samples: SampleConfig = SampleConfig()
     model: Shape = ModelConfig()
@@ -62,6 +63,8 @@ class RunConfig(Settings):
         self._check_numbers()
         self.require_readable(self.worlds)
         self.require_readable(self.test_worlds)
+        if self.mix.binary:
+            self.require_size(max(self.mix.binary_worlds.sizes))
         if self.model.n_parameters > MAX_PARAMETERS:
             raise ValueError(
                 f"The model would have {self.model.n_parameters:,} parameters, and the limit is "
@@ -105,7 +108,8 @@ class RunConfig(Settings):
         """A GPT must have room for prompts of this size, and have met their names."""
         if not isinstance(self.model, ModelConfig):
             return
-        self.model.require_room(self.prompt.prompt_length(self.evidence.n_records, n_variables))
+        n_records = self.mix.most_records(self.evidence)
+        self.model.require_room(self.prompt.prompt_length(n_records, n_variables))
         known, needed = self.worlds.names or max(self.worlds.sizes), n_names or n_variables
         if needed > known:
             raise EvtypeError(
@@ -138,6 +142,8 @@ class RunConfig(Settings):
             n_contexts=self.training.batch,
             n_queries=self.samples.queries,
             n_draws=self.samples.draws,
+            n_steps=self.training.steps,
+            mix=self.mix,
         )
 
     def battery(self, worlds: str | Path | Source | None = None, **settings: Any) -> Battery:

@@ -11,7 +11,7 @@ from evtype.settings import Settings, nest, read_toml
 from evtype.workflows.config import TRAINING_WORLDS, RunConfig, is_numeric
 from evtype.worlds import Family, Source, is_declared, load_worlds
 
-PRESETS = ("default", "mid", "paper", "large", "numeric")
+PRESETS = ("default", "cured", "mid", "paper", "large", "numeric")
 PRESET_FOLDER = Path(__file__).parent.parent / "presets"
 # By default, contexts with one kind of record get fewer steps, since they are learned sooner.
 SHORT_RUNS = {"none": 1200, "obs": 1200, "probe": 1200}

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from evtype.effects.numeric import NumericBatch, NumericConfig, NumericNetwork, squared_error
 from evtype.errors import require_one_of
+from evtype.evidence import Samples
 from evtype.lm.batches import Batch, answer_loss, make_batch
 from evtype.lm.config import ModelConfig
 from evtype.lm.gpt import GPT
@@ -25,7 +26,7 @@ class Network(Protocol):
     """Its model is an `nn.Module` whose hidden layers are in `blocks`."""
 
     def new(self) -> Any: ...
-    def batch_at(self, step: int) -> Any: ...
+    def batch(self, samples: Samples) -> Any: ...
     def loss(self, model: nn.Module, batch: Any) -> Tensor: ...
     def reader(self, model: Any, decoding: Decoding = "expectation") -> Reader: ...
     def save(self, model: Any, folder: Path) -> None: ...
@@ -44,8 +45,8 @@ class _Language:
     def new(self) -> GPT:
         return new_model(self.shape, self.config.prompt, self.config.seed)
 
-    def batch_at(self, step: int) -> Batch:
-        return make_batch(self.config.stream().at(step), self.config.prompt)
+    def batch(self, samples: Samples) -> Batch:
+        return make_batch(samples, self.config.prompt)
 
     def reader(self, model: GPT, decoding: Decoding = "expectation") -> Reader:
         return ModelReader(model, Readout(self.config.prompt, decoding))
@@ -79,8 +80,8 @@ class _Numeric:
             torch.default_generator.manual_seed(self.config.seed)
             return NumericNetwork(self.shape)
 
-    def batch_at(self, step: int) -> NumericBatch:
-        return NumericBatch.of(self.config.stream().at(step))
+    def batch(self, samples: Samples) -> NumericBatch:
+        return NumericBatch.of(samples)
 
     def reader(self, model: NumericNetwork, decoding: Decoding = "expectation") -> Reader:
         require_one_of("decoding for a numeric network", decoding, ["expectation"])

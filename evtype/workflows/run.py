@@ -17,6 +17,7 @@ from evtype.workflows.networks import network_of
 
 SHIPPED_FOLDER = Path(__file__).parent.parent / "shipped"
 ARMS = ("obs", "obs_probe", "probe")
+SHIPPED = (*ARMS, "cured")
 MODEL = "model"
 
 
@@ -43,7 +44,7 @@ RunLike = Run | str | Path
 
 def pretrained(name: str) -> Path:
     """The folder of a small run that ships with the package."""
-    require_one_of("shipped run", name, ARMS)
+    require_one_of("shipped run", name, SHIPPED)
     return SHIPPED_FOLDER / name
 
 
@@ -52,14 +53,14 @@ def find_run(run: RunLike) -> Path:
     path = Path(run)
     if (path / MANIFEST).is_file():
         return path
-    if run in ARMS and not (path / MODEL).exists():
+    if run in SHIPPED and not (path / MODEL).exists():
         return pretrained(str(run))
     inside = sorted(found.parent for found in path.glob(f"runs/*/{MANIFEST}"))
     mend = f"one of its runs, such as {inside[0]}" if inside else "a folder made by `evtype train`"
     cause = (
         f"{path} is not a run: it has no {MANIFEST}" if path.exists() else f"There is no run {path}"
     )
-    raise EvtypeError(f"{cause}. Give {mend}, or a shipped run: {', '.join(ARMS)}.")
+    raise EvtypeError(f"{cause}. Give {mend}, or a shipped run: {', '.join(SHIPPED)}.")
 
 
 def open_run(run: RunLike) -> Run:

@@ -6,41 +6,66 @@ from typing import Any
 
 import pandas as pd
 
+from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence import Condition, standard_conditions
 from evtype.files import check_output
 from evtype.lm.readout import Decoding
 from evtype.progress import Progress, silent
-from evtype.scoring import LEAST_SQUARES, Reader, score_readers
+from evtype.scoring import LEAST_SQUARES, Battery, Reader, score_readers
 from evtype.tables import write_table
+from evtype.workflows.public import is_public, public_reader
 from evtype.workflows.run import RunLike, open_run
-from evtype.worlds import Source
+from evtype.worlds import Source, load_worlds
 
 SCORE_HEADER = "arm,condition,world,slope,slope_true,ratio_true,verdict"
+# A public model reads a context about a thousand times more slowly than a run does.
+PUBLIC_BATTERY = {"n_worlds": 50, "n_rep": 4}
+
+
+def battery_for(
+    run: RunLike, worlds: str | Path | Source | None = None, **settings: Any
+) -> Battery:
+    """The worlds and contexts that `score` gives this run or public model."""
+    if not is_public(run):
+        return open_run(run).config.battery(worlds, **settings)
+    return Battery.parse({**PUBLIC_BATTERY, "worlds": load_worlds(worlds or "trap"), **settings})
 
 
 def score(
     run: RunLike,
     out: str | Path | None = None,
     *,
-    conditions: Sequence[Condition] = ("as_trained",),
+    conditions: Sequence[Condition] | None = ("as_trained",),
     worlds: str | Path | Source | None = None,
     least_squares: bool = False,
     decoding: Decoding = "expectation",
+    wording: str | None = None,
     device: str = "auto",
     progress: Progress = silent,
     **battery: Any,
 ) -> pd.DataFrame:
     """One row per world and condition, also written to the CSV file `out` if that is given.
 
+    `run` may also be a Hugging Face causal language model, which reads text in this `wording`.
     `worlds` is a kind, a TOML file or a family; `battery` takes the settings of `Battery`, such as
     `n_worlds` and `n_rep`. With `least_squares`, the three reference readers are scored too.
     """
-    opened = open_run(run)
+    cases = battery_for(run, worlds, **battery)
     path = None if out is None else check_output(out, SCORE_HEADER)
-    readers: dict[str, Reader] = {opened.arm: opened.reader(device, decoding)}
+    if conditions is None:
+        conditions = standard_conditions(cases.evidence)
+    readers: dict[str, Reader]
+    if is_public(run):
+        require_one_of("decoding for a public model", decoding, ["expectation"])
+        readers = {Path(run).name: public_reader(str(run), wording or "table", device, progress)}
+    elif wording:
+        raise EvtypeError("A run reads its own symbols, not a wording; leave the wording out.")
+    else:
+        opened = open_run(run)
+        readers = {opened.arm: opened.reader(device, decoding)}
     if least_squares:
         readers |= LEAST_SQUARES
-    table = score_readers(readers, opened.config.battery(worlds, **battery), conditions, progress)
+    table = score_readers(readers, cases, conditions, progress)
     if path:
         write_table(table, path)
     return table
@@ -54,5 +79,4 @@ def erase(
     **options: Any,
 ) -> pd.DataFrame:
     """`score` under every erasure, dose, content and control condition that suits the run."""
-    conditions = conditions or standard_conditions(open_run(run).config.evidence)
-    return score(run, out, conditions=conditions, **options)
+    return score(run, out, conditions=conditions or None, **options)

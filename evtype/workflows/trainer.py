@@ -1,23 +1,27 @@
 """Wire a network, its stream of batches and its loss to the training loop."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import psutil
 import torch
 
 from evtype.effects.numeric import NumericConfig
 from evtype.errors import EvtypeError
+from evtype.evidence import Evidence, Queries, Stream
 from evtype.lm.batches import answer_loss
 from evtype.lm.config import ModelConfig
 from evtype.lm.gpt import GPT, Block, Run
+from evtype.scoring.scorer import Reader, ask
 from evtype.training.loop import Task
 from evtype.training.machine import can_compile, pick_dtype
 from evtype.training.optimizers import make_optimizers
 from evtype.training.state import State
 from evtype.workflows.config import RunConfig
-from evtype.workflows.networks import network_of
+from evtype.workflows.networks import Network, network_of
+from evtype.workflows.run import open_run
 
 # Compiling saves about a quarter of each step, and costs about 30 s for each size of world. That
 # breaks even once this many numbers of the residual stream have been computed for each size.
@@ -91,4 +95,20 @@ def new_trainer(config: RunConfig, device: torch.device, compiled: bool) -> Trai
     model = network.new().to(device)
     loss = partial(answer_loss, run=_compiled(config.gpt, device)) if compiled else network.loss
     state = State(model, make_optimizers(model, model.blocks, config.training, dtype))
-    return Trainer(state, Task(network.batch_at, loss), dtype)
+    return Trainer(state, Task(partial(_batch_at, network, _stream(config)), loss), dtype)
+
+
+def _stream(config: RunConfig) -> Stream:
+    if config.mix.teacher is None:
+        return config.stream()
+    # Batches are made on the CPU, perhaps in worker processes.
+    reader = open_run(config.mix.teacher).reader("cpu")
+    return replace(config.stream(), teacher=partial(_answers, reader))
+
+
+def _answers(reader: Reader, evidence: Evidence, queries: Queries) -> np.ndarray:
+    return ask(reader, evidence, queries).value
+
+
+def _batch_at(network: Network, stream: Stream, step: int) -> Any:
+    return network.batch(stream.at(step))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -38,6 +38,8 @@ class Worlds:
     # The columns of the pair X → Y that the world is scored on.
     cause: Int[np.ndarray, " world"]
     outcome: Int[np.ndarray, " world"]
+    # Each node is then 1 where that sum is positive, and otherwise 0.
+    binary: bool = False
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -46,7 +48,7 @@ class Worlds:
         return replace(self, **{name: array[index] for name, array in self._arrays().items()})
 
     def _arrays(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "mechanisms"}
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     @property
     def n_nodes(self) -> int:
@@ -85,6 +87,8 @@ def simulate(
         known = node * width
         if weight[:, node].any():
             values[:, node] += (weight[:, node, None, :known] @ features[:, :known])[:, 0]
+        if worlds.binary:
+            values[:, node] = values[:, node] > 0
         if np.any(is_set := set_node == node):
             np.copyto(values[:, node], value, where=is_set)
         for offset, mechanism in enumerate(worlds.mechanisms):

@@ -11,6 +11,7 @@ from evtype.settings import choices, read_toml
 from evtype.worlds.declared import Declared
 from evtype.worlds.draws import Domain, generator
 from evtype.worlds.family import Family, Kind
+from evtype.worlds.switches import Switches
 
 
 def is_declared(given: Any) -> bool:
@@ -40,7 +41,7 @@ def load_worlds(given: str | Path | Source, like: Source | None = None) -> Sourc
     return (Declared if is_declared(table) else Family).parse(table, given)
 
 
-def draw_size(source: Source, domain: Domain, seed: int, index: int) -> int:
+def draw_size(source: Source | Switches, domain: Domain, seed: int, index: int) -> int:
     """The number of variables in one evaluation world, or in one whole training batch."""
     if len(source.sizes) == 1:
         return source.sizes[0]

@@ -75,7 +75,7 @@ def plain(rate, our_seconds):
     network, seconds, checks = network_of(config), 0.0, 0
     for step in itertools.count(1):
         started = time.perf_counter()
-        batch = network.batch_at(step)
+        batch = network.batch(config.stream().at(step))
         with torch.autocast("cpu"):
             logits = model(torch.from_numpy(batch.tokens), logits_to_keep=1, use_cache=False).logits
         torch.nn.functional.cross_entropy(

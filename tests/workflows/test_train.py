@@ -117,6 +117,20 @@ CHANGES = {
     "prompt.order": "name",
     "samples.queries": 2,
     "samples.draws": 1,
+    "mix.pair": 1,
+    "mix.pair_queries": 1,
+    "mix.passive": [1],
+    "mix.probes": [3],
+    "mix.vary_until": 0,
+    "mix.shuffled": 1,
+    "mix.foreign": 1,
+    "mix.scrambled": 1,
+    "mix.binary": 0,
+    "mix.binary_worlds.variables": 2,
+    "mix.binary_worlds.edge_probability": 0,
+    "mix.binary_worlds.weight_sd": 0.1,
+    "mix.binary_worlds.bias_sd": 3,
+    "mix.teacher": "obs",
     "model.layers": 1,
     "model.width": 8,
     "model.heads": 1,
@@ -165,11 +179,12 @@ def trained(settings, compiled=False, workers=0, device=CPU):
 def test_every_setting_changes_something():
     names = flatten(configure().model_dump())
     assert {name for name in names if not name.startswith(TESTED_ELSEWHERE)} <= CHANGES.keys()
-    base = trained(BASE)
-    assert torch.equal(trained(BASE), base)
-    assert [
-        name for name, value in CHANGES.items() if torch.equal(trained({**BASE, name: value}), base)
-    ] == []
+    mixed = {**BASE, "training.steps": 8, "mix.pair": 0.5, "mix.passive": [2], "mix.binary": 0.5}
+    for base in (BASE, mixed):
+        weights = trained(base)
+        assert torch.equal(trained(base), weights)
+        own = [name for name in CHANGES if name.startswith("mix.") == (base is mixed)]
+        assert [n for n in own if torch.equal(trained({**base, n: CHANGES[n]}), weights)] == []
 
 
 def test_batches_from_worker_processes_are_the_same():

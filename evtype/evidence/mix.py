@@ -1,0 +1,62 @@
+"""How the contexts of training may differ from those that a run is scored on."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from evtype.evidence.contexts import EvidenceConfig
+from evtype.evidence.edits import scrambled
+from evtype.evidence.records import Evidence
+from evtype.settings import Settings, Share
+from evtype.worlds import Draws
+from evtype.worlds.switches import Switches
+
+Counts = tuple[Annotated[int, Field(ge=0, le=256)], ...]
+
+
+class MixConfig(Settings):
+    # The share of contexts that probe the world's planted cause, and the share of their queries
+    # that ask for its planted outcome. All others ask about any two variables.
+    pair: Share = 0.0
+    pair_queries: Share = 0.5
+    # Numbers of records, one drawn for each step, during the first `vary_until` of the steps.
+    passive: Counts = ()
+    probes: Counts = ()
+    vary_until: Share = 1.0
+    # Shares of contexts whose records are in random order, whose passive records come from another
+    # world, and whose passive records are scrambled.
+    shuffled: Share = 0.0
+    foreign: Share = 0.0
+    scrambled: Share = 0.0
+    # The share of steps that draw binary worlds.
+    binary: Share = 0.0
+    binary_worlds: Switches = Switches()
+    # A finished run. Labels are shifted so that their mean is its answer.
+    teacher: str | None = None
+
+    def most_records(self, evidence: EvidenceConfig) -> int:
+        return max((evidence.n_passive, *self.passive)) + max((evidence.n_probes, *self.probes))
+
+
+def disturb(evidence: Evidence, mix: MixConfig, draws: Draws) -> Evidence:
+    """Make some passive records foreign or scrambled, and shuffle some contexts."""
+    shape = evidence.values.shape[1:]
+
+    def chosen(share: float) -> np.ndarray:
+        return (draws.uniform() < share)[:, None, None]
+
+    if mix.foreign:
+        swapped = chosen(mix.foreign) & evidence.is_passive[..., None]
+        neighbours = np.roll(evidence.values, 1, 0)
+        evidence = replace(evidence, values=np.where(swapped, neighbours, evidence.values))
+    if mix.scrambled:
+        values = scrambled(evidence, draws.uniform(*shape)).values
+        evidence = replace(
+            evidence, values=np.where(chosen(mix.scrambled), values, evidence.values)
+        )
+    if mix.shuffled:
+        order = np.where(chosen(mix.shuffled)[:, 0], draws.permutations(shape[0]), range(shape[0]))
+        evidence = evidence.reorder(order)
+    return evidence

@@ -1,0 +1,70 @@
+"""Load a Hugging Face causal language model, without running its code or unpickling anything."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from torch import nn
+
+from evtype.errors import EvtypeError
+from evtype.lm.gpt import linear
+
+
+def load_public(name: str, device: torch.device) -> tuple[Any, Any]:
+    """The model, in float32, and its tokenizer."""
+    # Otherwise transformers asks the hub to convert a model that has only pickled weights.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+    from transformers import AutoModelForCausalLM, AutoTokenizer, logging
+
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()
+    try:
+        model, loading = AutoModelForCausalLM.from_pretrained(
+            name,
+            dtype=torch.float32,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError, RuntimeError, KeyError, SafetensorError) as error:
+        raise EvtypeError(_explain(name, error)) from None
+    saved_as = model.config.architectures or [type(model).__name__]
+    if loading["missing_keys"] or type(model).__name__ not in saved_as:
+        raise EvtypeError(
+            f"{name} is not a whole causal language model (it was saved as {saved_as[0]}, and "
+            f"{len(loading['missing_keys'])} weights are missing); give one such as gpt2."
+        )
+    _use_fast_products(model)
+    return model.to(device).eval(), tokenizer
+
+
+def _explain(name: str, error: Exception) -> str:
+    said = str(error).strip()
+    if "custom code" in said:
+        return f"{name} needs code of its own, which evtype never runs; give another model."
+    if "model.safetensors" in said:
+        return (
+            f"{name} has no weights in model.safetensors, and evtype opens no pickled ones; "
+            "convert it with transformers' save_pretrained, or give another model."
+        )
+    said = said.partition("\n")[0].rstrip(".")
+    if Path(name).exists():
+        return f"{name} cannot be loaded as a causal language model ({said}); give another."
+    return (
+        f"There is no run {name}, and no language model of that name could be downloaded "
+        f"({said}). Check the name and the connection, or give the folder of a run or a model."
+    )
+
+
+def _use_fast_products(model: nn.Module) -> None:
+    from transformers.pytorch_utils import Conv1D
+
+    for module in model.modules():
+        if isinstance(module, Conv1D):  # GPT-2's linear layer, with its weight transposed.
+            module.weight = nn.Parameter(module.weight.T.contiguous())
+        if type(module) in (nn.Linear, Conv1D):
+            module.forward = partial(linear, layer=module)  # type: ignore[arg-type]

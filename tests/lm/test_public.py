@@ -1,0 +1,101 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+import evtype
+from evtype.evidence import under
+from evtype.lm.wording import WORDINGS, completions
+from evtype.workflows.public import is_public
+from experiments import public_models
+from tests.helpers import cli
+
+CASE = next(evtype.Battery(n_worlds=1, n_rep=2).cases())
+SHAPES = {
+    "gpt2": {"n_embd": 16, "n_layer": 2, "n_head": 2},
+    "llama": {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2},
+    "bloom": {"hidden_size": 16, "n_layer": 1, "n_head": 2},
+}
+
+
+def tiny_model(folder, kind="gpt2", build=AutoModelForCausalLM, **changes):
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    texts = [completions(CASE.evidence, CASE.queries, w)[0][0] for w in WORDINGS.values()]
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    tokenizer.train_from_iterator(texts, trainers.BpeTrainer(initial_alphabet=alphabet))
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
+    torch.manual_seed(0)
+    shape = {"intermediate_size": 16, "initializer_range": 0.3, **SHAPES[kind], **changes}
+    config = AutoConfig.for_model(kind, vocab_size=tokenizer.get_vocab_size(), **shape)
+    build.from_config(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize("kind", SHAPES)
+def test_answers_equal_a_naive_loop_over_candidates(kind, tmp_path):
+    reader = evtype.public_reader(tiny_model(tmp_path, kind), "prose")
+    model = AutoModelForCausalLM.from_pretrained(tmp_path)
+    totals = []
+    for text in completions(CASE.evidence[1:], CASE.queries[1:], reader.wording)[3]:
+        ids = reader.tokenizer(text, return_tensors="pt")["input_ids"]
+        with torch.no_grad():
+            totals.append(
+                model(ids).logits[0, :-1].double().log_softmax(-1).gather(1, ids[:, 1:].T)
+            )
+    expected = torch.stack([t.sum() for t in totals]).softmax(0).numpy() @ np.arange(-9, 10) / 2
+    assert reader(CASE.evidence, CASE.queries).value[1, 3] == pytest.approx(expected, abs=1e-3)
+    with torch.inference_mode():
+        method = reader._method(reader.encode(CASE.evidence, CASE.queries))
+    assert method == (reader.apart if kind == "bloom" else reader.shared)
+
+
+@pytest.mark.parametrize(("wording", "label"), [("table", "experiment:"), ("prose", "to set")])
+def test_the_text_says_which_rows_were_experiments(wording, label):
+    def text(condition):
+        return completions(under(condition, CASE.evidence), CASE.queries, WORDINGS[wording])[0][0]
+
+    assert [text(c).count(label) for c in ("as_trained", "swap_tags")] == [3, 5]
+    cause, outcome = ("ABCDE"[column[0]] for column in (CASE.evidence.cause, CASE.evidence.outcome))
+    assert f"{cause} = -2" in text("erase_obs").splitlines()[-1]
+    assert text("erase_obs").endswith(f"{outcome} = -9,")
+
+
+def test_erase_on_the_command_line_and_the_experiment(tmp_path):
+    model = tiny_model(tmp_path / "tiny")
+    result = cli("erase", model, "--n-worlds=1", "--n-rep=1", "--out", tmp_path / "out.csv")
+    assert result.returncode == 0, result.stderr
+    assert "tiny,swap_tags,0," in (tmp_path / "out.csv").read_text()
+    public_models.run([model], tmp_path, n_worlds=2, n_rep=1)
+    assert "tiny,prose,erase_obs,as_trained,hit" in (tmp_path / "public_paired.csv").read_text()
+
+
+def test_what_cannot_be_used_is_refused(tmp_path):
+    def refusal(model):
+        with pytest.raises(evtype.EvtypeError) as caught:
+            evtype.score(model, n_worlds=1, n_rep=1)
+        return str(caught.value)
+
+    assert "context holds 32" in refusal(tiny_model(tmp_path / "short", n_positions=32))
+    assert "could be downloaded" in refusal("no-such-team/no-such-model")
+    headless = tiny_model(tmp_path / "headless", "llama", AutoModel)
+    assert "not a whole causal language model" in refusal(headless)
+    (headless / "model.safetensors").rename(headless / "pytorch_model.bin")
+    assert "opens no pickled" in refusal(headless)
+
+    custom = tiny_model(tmp_path / "custom")
+    (custom / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    classes = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    (custom / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": classes}))
+    assert "never runs" in refusal(custom) and not (tmp_path / "ran").exists()
+
+
+def test_a_mistyped_run_is_not_looked_up_on_the_hub(tmp_path, monkeypatch, tiny_run):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runs").mkdir()
+    ours = ["runs/mine", "obs_prob", "./mine", "a/b/c", "cured", tiny_run, tiny_run.path / "model"]
+    assert not any(map(is_public, ours))
+    assert is_public("gpt2") and is_public("HuggingFaceTB/SmolLM2-135M-Instruct")
