@@ -1,3 +1,4 @@
+from . import effects as effects
 from .errors import EvtypeError as EvtypeError
 from .evidence import Evidence as Evidence
 from .evidence import EvidenceConfig as EvidenceConfig
@@ -12,9 +13,11 @@ from .scoring import noise_floor as noise_floor
 from .scoring import score_readers as score_readers
 from .scoring import summarise as summarise
 from .scoring import summarise_release as summarise_release
+from .workflows.ask import ask as ask
 from .workflows.cladder import cladder as cladder
 from .workflows.demo import demo as demo
 from .workflows.dry_run import dry_run as dry_run
+from .workflows.effect import effect as effect
 from .workflows.lens import bridge as bridge
 from .workflows.lens import prompts as prompts
 from .workflows.patch import bench as bench

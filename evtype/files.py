@@ -3,11 +3,10 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import pooch
 from safetensors import SafetensorError
 
 from evtype.errors import EvtypeError
@@ -72,12 +71,28 @@ def check_output(path: str | Path, signature: str) -> Path:
     return path
 
 
+def check_outputs(
+    inputs: Iterable[object], *outputs: tuple[str | Path | None, str]
+) -> list[Path | None]:
+    """`check_output` for each (path, signature) that is given. None may be an input or another."""
+    taken = [Path(each) for each in inputs if isinstance(each, str | Path)]
+    for path in (Path(path) for path, _ in outputs if path is not None):
+        for other in taken:
+            both_exist = path.exists() and other.exists()
+            if path.samefile(other) if both_exist else path.resolve() == other.resolve():
+                raise EvtypeError(f"Writing {path} would overwrite {other}; choose another name.")
+        taken.append(path)
+    return [None if path is None else check_output(path, signature) for path, signature in outputs]
+
+
 def local_or_download(path: str | Path | None, url: str, sha256: str) -> Path:
     """The user's copy of a public file or, without one, a checked download that is kept."""
     if path is not None:
         if not Path(path).is_file():
             raise EvtypeError(f"There is no file {path}; give the path of a copy of {url}.")
         return Path(path)
+    import pooch  # Slow to import, and seldom needed.
+
     try:
         return Path(pooch.retrieve(url, f"sha256:{sha256}", path=pooch.os_cache("evtype")))
     except (OSError, ValueError) as error:

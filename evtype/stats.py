@@ -88,6 +88,17 @@ def line(x: ArrayLike, y: ArrayLike) -> tuple[Estimate, Estimate]:
     return _bootstrap(_gain, x, y), offset
 
 
+def slope(x: np.ndarray, y: np.ndarray) -> Estimate:
+    """Of the least-squares line, with an interval that allows for unequal noise."""
+    if len(x) < 3 or np.ptp(x) == 0:
+        return UNKNOWN
+    value, centred, freedom = float(_gain(x, y - y.mean())), x - x.mean(), len(x) - 2
+    residual = y - y.mean() - value * centred
+    error = np.sqrt(np.sum((centred * residual) ** 2) * len(x) / freedom) / np.sum(centred**2)
+    half = float(stats.t.ppf(0.975, freedom) * error)
+    return Estimate(value, value - half, value + half)
+
+
 def pearson(x: ArrayLike, y: ArrayLike, *given: ArrayLike) -> tuple[Estimate, float]:
     """The correlation, partial on `given`, with Fisher's interval and a two-sided p."""
     pair = np.column_stack([np.asarray(x, float), np.asarray(y, float)])

@@ -72,12 +72,12 @@ def finalists(tiny=False):
     found = {f"cured-{seed}": configure("cured", settings={"seed": seed} | small) for seed in SEEDS}
     cured = found["cured-0"]
     two_probes = cured.replace(
-        evidence={"type": "probe", "probes": 2}, mix=cured.mix.replace(passive=())
+        evidence={"type": "probe", "probes": 2}, mix=cured.mix.replace(passive=(), probes=())
     )
     found["two_probes"] = with_work_of(two_probes, cured)
     numeric = configure("numeric", settings=small)
     own = {key: getattr(numeric, key) for key in ("model", "training", "samples")}
-    return found | {"numeric-cured": cured.replace(**own, mix=cured.mix.replace(passive=()))}
+    return found | {"numeric-cured": cured.replace(**own)}
 
 
 def configs(scale, folder):

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from evtype.cli import analysis, training
+from evtype.cli import analysis, tables, training
 from evtype.errors import EvtypeError
 
 app = typer.Typer(
@@ -24,6 +24,8 @@ for command in (
     analysis.cladder,
     analysis.show,
     analysis.report,
+    tables.ask,
+    tables.effect,
 ):
     app.command()(command)
 

@@ -1,1 +1,5 @@
-"""Estimators that work on numbers, not tokens."""
+"""Estimators that read numbers instead of tokens. Names are imported on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -48,8 +48,8 @@ class Stream:
     n_contexts: int
     n_queries: int
     n_draws: int
-    n_steps: int = 1
-    mix: MixConfig = MixConfig()
+    n_steps: int
+    mix: MixConfig
     teacher: Callable[[Evidence, Queries], Float[np.ndarray, "context query"]] | None = None
 
     def _plan(self, step: int) -> tuple[bool, tuple[int, int]]:

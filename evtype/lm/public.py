@@ -1,6 +1,5 @@
 """A Hugging Face causal language model as a reader of evidence in plain text."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -41,7 +40,7 @@ class PublicReader:
                     "This model's tokenizer cannot tell the numbers -9 to 9 apart in English text; "
                     "give another model. For a model trained by evtype, give its run's folder."
                 )
-            parting = len(os.path.commonprefix(ids))
+            parting = next(n for n, at in enumerate(zip(*ids, strict=False)) if len(set(at)) > 1)
             encoded += [(each, parting) for each in ids]
         room = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
         if room and (length := max(len(ids) for ids, _ in encoded)) > room:

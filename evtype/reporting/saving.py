@@ -3,13 +3,15 @@
 import base64
 import io
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 
 from evtype.errors import require_one_of
 from evtype.files import atomically, check_output
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Written into every picture and page, so that only our own are ever replaced.
 SIGNATURE = "made by evtype"
@@ -25,12 +27,12 @@ def check_picture(path: str | Path) -> Path:
     return check_output(path, SIGNATURE)
 
 
-def save_picture(figure: Figure, path: str | Path) -> None:
+def save_picture(figure: "Figure", path: str | Path) -> None:
     with atomically(Path(path)) as draft:
         figure.savefig(draft, dpi=150, metadata=METADATA[draft.suffix.lower()])
 
 
-def _data_uri(figure: Figure) -> str:
+def _data_uri(figure: "Figure") -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=170, metadata=METADATA[".png"])
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -34,9 +34,12 @@ def save_checkpoint(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[st
         save_file(on_cpu, draft, metadata)
 
 
-def load_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def load_checkpoint(
+    path: Path, fault: str | None = None
+) -> tuple[dict[str, Tensor], dict[str, Any]]:
     damaged = EvtypeError(
-        f"The checkpoint {path} is damaged. Restore it from a copy, or delete it to train this "
+        fault
+        or f"The checkpoint {path} is damaged. Restore it from a copy, or delete it to train this "
         "run again from its first step."
     )
     try:

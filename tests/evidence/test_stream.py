@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evtype import Declared, EvidenceConfig, Family
+from evtype import Declared, EvidenceConfig, Family, MixConfig
 from evtype.evidence import Stream
 
 # Setting either of x and y leaves the other's mean at 0; seeing it at v moves that to v / 2.
@@ -18,6 +18,8 @@ CONFOUNDED = Declared(
 def stream(worlds=CONFOUNDED, alpha=1.0, seed=0, n_contexts=2000, n_draws=3):
     evidence = EvidenceConfig(alpha=alpha)
     return Stream(
+        n_steps=1,
+        mix=MixConfig(),
         worlds=worlds,
         evidence=evidence,
         resolution=0.5,

@@ -1,0 +1,95 @@
+"""The commands that read a user's table."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import evtype
+from evtype.cli import options as opt
+from evtype.cli.console import progress_bars
+from evtype.errors import EvtypeError
+
+Table = Annotated[Path, Argument(help="A CSV, TSV, Parquet, Excel or Stata file.")]
+Treatment = Annotated[str, Option(help="The column of the treatment.")]
+Outcome = Annotated[str, Option(help="The column of the outcome.")]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook, if several would do.")]
+Decimal = Annotated[str | None, Option(help="The decimal mark, if the table leaves it open.")]
+Seed = Annotated[int, Option(help="The seed of every random choice.")]
+
+
+def effect(
+    table: Table,
+    treatment: Treatment,
+    outcome: Outcome,
+    covariates: Annotated[
+        str | None, Option(help="Required: columns measured before treatment (a,b), all or none.")
+    ] = None,
+    method: Annotated[
+        str,
+        Option(
+            help="auto, cauchy-ab, gaussian-ab, point-ab, cauchy-s, huber-s, direct, tarnet, "
+            "cfr-mmd or discocate."
+        ),
+    ] = "auto",
+    out: opt.Table = None,
+    report: Annotated[Path | None, Option(help="An HTML page to write, with plots.")] = None,
+    control: Annotated[str | None, Option(help="The label of the control arm.")] = None,
+    treated: Annotated[str | None, Option(help="The label of the treated arm.")] = None,
+    coupling: Annotated[
+        str | None,
+        Option(
+            help="independent_noise, shared_noise or independent_tokens: adds each row's chance of "
+            "benefit under that assumption."
+        ),
+    ] = None,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+    seed: Seed = 0,
+) -> None:
+    """Estimate a treatment's effect in your own table: on average, and for each row."""
+    if covariates is None:
+        raise EvtypeError(
+            "--covariates is required, because adjusting for a column measured after the treatment "
+            "ruins the answer. List those measured before it (a,b,c), or give all or none."
+        )
+    options = opt.given(
+        control=control,
+        treated=treated,
+        coupling=coupling,
+        report=report,
+        sheet=sheet,
+        decimal=decimal,
+    )
+    roles = {"treatment": treatment, "outcome": outcome, "covariates": covariates}
+    with progress_bars():
+        print(evtype.effect(table, out, method=method, seed=seed, **(roles | options)))
+
+
+def ask(
+    run: opt.Run,
+    table: Table,
+    treatment: Treatment,
+    outcome: Outcome,
+    experimental: Annotated[
+        str, Option(help="The column that holds 1, true or yes where the treatment was set.")
+    ],
+    covariates: Annotated[str, Option(help="Other columns to show (a,b), all or none.")] = "all",
+    marked: Annotated[str | None, Option(help="Another label of the experimental rows.")] = None,
+    out: opt.Table = None,
+    plot: Annotated[Path | None, Option(help="A picture to write: .png, .svg or .pdf.")] = None,
+    n_contexts: Annotated[int, Option(help="Contexts to draw and average.")] = 1024,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+    seed: Seed = 0,
+    device: opt.Device = "auto",
+) -> None:
+    """Put your own records before a run, and show its do-curve from each kind of evidence."""
+    options = opt.given(marked=marked, plot=plot, sheet=sheet, decimal=decimal, device=device)
+    options |= {"treatment": treatment, "outcome": outcome, "experimental": experimental}
+    with progress_bars():
+        print(
+            evtype.ask(
+                run, table, out, covariates=covariates, n_contexts=n_contexts, seed=seed, **options
+            )
+        )

@@ -1,0 +1,85 @@
+"""What `evtype ask` found, in words and as a picture."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from evtype.reporting.effect_summary import amount
+from evtype.reporting.style import BLUE, GREEN, INK, VERMILION, panels, styled
+from evtype.stats import Estimate
+
+LINES = {
+    "passive": ("model, passive rows", VERMILION, "o-"),
+    "experiments": ("model, experiments", BLUE, "o-"),
+    "both": ("model, both", GREEN, "o-"),
+    "least_squares": ("least squares, all rows", INK, "--"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asked:
+    treatment: str
+    outcome: str
+    curves: pd.DataFrame
+    # By the kind of evidence: the slope of the model's curve, and of a line through those rows.
+    model_slopes: Mapping[str, float]
+    data_slopes: Mapping[str, Estimate]
+    notes: Sequence[str]
+    unlike: Sequence[str]
+
+    @property
+    def disagree(self) -> bool:
+        """Whether the two kinds of row have slopes that differ by more than chance, at 5%."""
+        if "passive" not in self.data_slopes:
+            return False
+        seen, done = self.data_slopes["passive"], self.data_slopes["experiments"]
+        margin = np.hypot(seen.high - seen.value, done.high - done.value)
+        return bool(abs(seen.value - done.value) > margin)
+
+    def verdict(self) -> str:
+        seen, done = self.data_slopes.get("passive"), self.data_slopes["experiments"]
+        if seen is None or np.isnan(seen.value):
+            return f"{self.treatment} does not vary among passive rows, so they cannot disagree."
+        if not self.disagree:
+            return "The passive rows and the experiments agree, within sampling error."
+        if seen.value * done.value > 0:
+            return (
+                "The passive rows and the experiments disagree on the slope's size, not its sign."
+            )
+        followed = "experiments" if self.model_slopes["both"] * done.value > 0 else "passive rows"
+        return (
+            "The passive rows and the experiments disagree: their slopes have opposite signs. "
+            f"Given both, the model follows the {followed}."
+        )
+
+    def __str__(self) -> str:
+        lines = [f"Expected {self.outcome} when {self.treatment} is set:"]
+        for name, curve in self.curves.groupby("evidence", sort=False):
+            points = zip(curve["treatment"], map(amount, curve["outcome"]), strict=True)
+            lines.append(f"  {name}: " + ";  ".join(f"{x:.4g}: {y.lstrip('+')}" for x, y in points))
+        lines.append(f"\nSlope per unit of {self.treatment}:")
+        for name, slope in self.model_slopes.items():
+            value, low, high = map(amount, self.data_slopes[name])
+            line = f"; least squares {value} ({low} to {high})" * ("nan" not in value)
+            lines.append(f"  {name}: model {amount(slope)}{line}")
+        lines += ["", self.verdict(), *(f"Note: {note}" for note in self.notes)]
+        if self.unlike:
+            lines += [
+                "This table is unlike the model's training:",
+                *(f"- {u}" for u in self.unlike),
+            ]
+        return "\n".join(lines)
+
+
+@styled
+def draw_asked(asked: Asked) -> Figure:
+    figure, (axes,) = panels(1, 5.6, 4)
+    for name, curve in asked.curves.groupby("evidence", sort=False):
+        label, colour, line = LINES[name]
+        axes.plot(curve["treatment"], curve["outcome"], line, color=colour, label=label, ms=4)
+    axes.set(xlabel=f"{asked.treatment[:40]}, when set", ylabel=f"expected {asked.outcome[:40]}")
+    axes.legend(ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.16))
+    return figure

@@ -1,0 +1,168 @@
+"""Read a user's file into cells: find its separator and header, and drop what is not data."""
+
+import csv
+import difflib
+import io
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from charset_normalizer import from_bytes
+
+from evtype.errors import EvtypeError, require_one_of
+
+MAX_BYTES, MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10**9, 5_000_000, 5000, 10**8
+HEADER_WITHIN = 100  # Lines.
+TEXT, EXCEL = (".csv", ".tsv", ".tab", ".txt", ".dat"), (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (*TEXT, *EXCEL, ".parquet", ".pq", ".dta")
+SEPARATORS = ",;\t| "
+
+
+def spelled(name: object) -> str:
+    """A name or label without its letter case and stray spaces."""
+    return " ".join(str(name).split()).casefold()
+
+
+def read_cells(path: str | Path, wanted: Sequence[str], sheet: str | None = None) -> pd.DataFrame:
+    """The table under the header that names every `wanted` column, indexed by row in the file."""
+    path, suffix = Path(path), Path(path).suffix.lower()
+    if not path.is_file():
+        raise EvtypeError(f"There is no file {path}; give the path of your table.")
+    require_one_of("kind of table", suffix, SUFFIXES)
+    if path.stat().st_size > MAX_BYTES:
+        raise EvtypeError(f"{path} is over {MAX_BYTES / 1e9:g} GB; keep fewer rows or columns.")
+    if sheet is not None and suffix not in EXCEL:
+        raise EvtypeError(f"{path} is not a workbook, so it has no sheets; leave the sheet out.")
+    try:
+        if suffix in TEXT or suffix in EXCEL:
+            grid = _text_grid(path, wanted) if suffix in TEXT else _sheet_grid(path, wanted, sheet)
+            table = _under_header(grid, wanted)
+        else:
+            table = pd.read_stata(path) if suffix == ".dta" else _parquet(path)
+            table.index = pd.RangeIndex(1, len(table) + 1)
+    except EvtypeError:
+        raise
+    except Exception as error:  # Each format's library has exceptions of its own.
+        said = str(error).strip().partition("\n")[0]
+        raise EvtypeError(
+            f"{path} cannot be read as {suffix} ({said}); save it again, or mend its extension."
+        ) from None
+    _require_size(*table.shape)
+    return table.rename(columns=lambda name: " ".join(str(name).split()))
+
+
+def _require_size(n_rows: int, n_columns: int) -> None:
+    if n_rows > MAX_ROWS or n_columns > MAX_COLUMNS or n_rows * n_columns > MAX_CELLS:
+        raise EvtypeError(
+            f"The table has {n_rows:,} rows and {n_columns:,} columns. The limits are {MAX_ROWS:,} "
+            f"rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells; keep fewer."
+        )
+
+
+def _parquet(path: Path) -> pd.DataFrame:
+    from pyarrow.parquet import read_metadata
+
+    about = read_metadata(path)
+    _require_size(about.num_rows, about.num_columns)  # A small file can hold a huge table.
+    table = pd.read_parquet(path)
+    return table.reset_index(drop=not any(table.index.names))
+
+
+def _header_row(rows: Iterable[Sequence[Any]], wanted: Sequence[str]) -> int | None:
+    names = set(map(spelled, wanted))
+    return next((n for n, row in enumerate(rows) if names <= set(map(spelled, row))), None)
+
+
+def _no_header(tops: Iterable[Sequence[Sequence[Any]]], wanted: Sequence[str]) -> EvtypeError:
+    """The likeliest header has most of the wanted names, and then most cells."""
+    names = set(map(spelled, wanted))
+    rows = [[str(c).strip() for c in row if pd.notna(c) and c != ""] for top in tops for row in top]
+    likeliest = max(rows, key=lambda r: (len(names & set(map(spelled, r))), len(r)), default=[])
+    if not likeliest:
+        return EvtypeError("The table is empty; give one with a header and a row for each unit.")
+    absent = next(name for name in wanted if spelled(name) not in map(spelled, likeliest))
+    return no_column(absent, likeliest)
+
+
+def no_column(name: str, present: Sequence[str]) -> EvtypeError:
+    close = difflib.get_close_matches(name, present, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    listed = ", ".join(column[:40] for column in present[:30]) + ", …" * (len(present) > 30)
+    return EvtypeError(f"The table has no column {name!r}.{hint} Choose from: {listed}.")
+
+
+def _text_grid(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
+    usual = ["utf_8", "utf_16", "cp1252"]
+    decoded = from_bytes(path.read_bytes(), cp_isolation=usual, threshold=1).best()
+    if decoded is None:
+        raise EvtypeError(f"{path} is not text in a usual encoding; save it as UTF-8.")
+    text = str(decoded).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    lines = list(islice(io.StringIO(text[: 10**7]), HEADER_WITHIN))
+    tops = {
+        separator: [
+            next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines
+        ]
+        for separator in SEPARATORS
+    }
+    headed = [(each, top, _header_row(top, wanted)) for each, top in tops.items()]
+    separator, top, first = next((found for found in headed if found[2] is not None), headed[0])
+    if first is None:
+        raise _no_header(list(tops.values())[:-1], wanted)
+    width = max(map(len, top[first:]))
+    _require_size(text.count("\n"), width)
+    # Read as text, since only a whole column shows how its numbers are written.
+    grid = pd.read_csv(
+        io.BytesIO(text[sum(map(len, lines[:first])) :].encode()),
+        sep=r"\s+" if separator == " " else separator,
+        names=range(width + 1),
+        index_col=False,
+        dtype="str",
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+    )
+    grid = grid.set_axis(grid.index + first).apply(lambda column: column.str.strip())
+    overflow = grid.iloc[:, len(top[first]) :].ne("").any(axis=1)
+    if overflow.any():
+        raise EvtypeError(
+            f"Row {overflow.idxmax() + 1} has more cells than the header. Name every column, and "
+            f"put quotes round any cell that holds a {separator!r}."
+        )
+    return grid.where(grid != "")
+
+
+def _sheet_grid(path: Path, wanted: Sequence[str], sheet: str | None) -> pd.DataFrame:
+    options = {"header": None, "dtype": object, "keep_default_na": False}
+    with pd.ExcelFile(path, engine="calamine") as book:
+        names = [
+            name for name in book.sheet_names if sheet is None or spelled(name) == spelled(sheet)
+        ]
+        if not names:
+            require_one_of("sheet", sheet, book.sheet_names)
+        grids = {name: book.parse(name, **options) for name in names}
+    tops = {name: grid.head(HEADER_WITHIN).to_numpy().tolist() for name, grid in grids.items()}
+    fitting = [name for name, top in tops.items() if _header_row(top, wanted) is not None]
+    if not fitting:
+        raise _no_header(tops.values(), wanted)
+    if len(fitting) > 1:
+        raise EvtypeError(
+            f"The sheets {', '.join(fitting)} all have these columns; choose a sheet."
+        )
+    grid = grids[fitting[0]].map(lambda cell: cell.strip() if isinstance(cell, str) else cell)
+    return grid.where(grid != "")
+
+
+def _under_header(grid: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
+    first = _header_row(grid.head(HEADER_WITHIN).to_numpy(), wanted) or 0
+    header, body = grid.iloc[first], grid.iloc[first + 1 :].dropna(how="all")
+    filled = body.notna()
+    # Notes under the table: last rows with words in their first cell alone.
+    lead = header.first_valid_index()
+    alone = ((filled.sum(axis=1) == 1) & filled[lead])[::-1].cummin()[::-1]
+    is_note = alone & body.loc[alone, lead].astype(str).str.contains(r"[^\W\d]{3}")
+    is_header = (body[header.dropna().index] == header.dropna()).all(axis=1)
+    body = body.loc[~is_note & ~is_header, header.notna() | filled.any()]
+    names = [f"column {at + 1}" if pd.isna(header[at]) else header[at] for at in body.columns]
+    return body.set_axis(names, axis=1).set_axis(body.index + 1)

@@ -1,0 +1,119 @@
+"""Estimate a treatment's effect in a user's table."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evtype.effects.abduction import Coupling
+from evtype.effects.abhte import ABHTE, BASELINES, Baseline
+from evtype.effects.discocate import DiscoCATE
+from evtype.effects.estimator import EffectEstimator
+from evtype.errors import EvtypeError, require_one_of
+from evtype.files import check_outputs, write_text
+from evtype.reporting.effect_summary import EffectSummary
+from evtype.reporting.saving import SIGNATURE
+from evtype.settings import choices
+from evtype.tables import write_table
+from evtype.tables.columns import Table, read_columns, shown
+
+HEADER = "row,effect,"
+METHODS: dict[str, Callable[..., EffectEstimator]] = {
+    "auto": ABHTE,
+    **{f"{belief}-ab": partial(ABHTE, belief) for belief in ("cauchy", "gaussian", "point")},
+    **{name.replace("_", "-"): partial(Baseline, name) for name in BASELINES},
+    "discocate": DiscoCATE,
+}
+OF_MEANS = ("gaussian-ab", "tarnet", "cfr-mmd", "discocate")
+
+
+@dataclass(frozen=True)
+class Effects:
+    rows: pd.DataFrame
+    estimator: EffectEstimator
+    summary: EffectSummary
+
+    def __str__(self) -> str:
+        return str(self.summary)
+
+
+def effect(
+    table: Table,
+    out: str | Path | None = None,
+    *,
+    treatment: str,
+    outcome: str,
+    covariates: str | Sequence[str],
+    method: str = "auto",
+    control: Any = None,
+    treated: Any = None,
+    coupling: str | None = None,
+    report: str | Path | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    seed: int = 0,
+) -> Effects:
+    """An effect for each row of the table, in order, and the average effect with its interval.
+
+    `covariates` names columns that were measured before the treatment, or is "all" or "none".
+    """
+    method = method.strip().lower().replace("_", "-")
+    require_one_of("method", method, METHODS)
+    if coupling is not None:
+        require_one_of("coupling", coupling, choices(Coupling))
+        if method != "auto" and not method.endswith("-ab"):
+            raise EvtypeError(f"{method} has no hidden unit to couple; leave the coupling out.")
+    out, report = check_outputs([table], (out, HEADER), (report, SIGNATURE))
+    columns = read_columns(table, [outcome, treatment], covariates, sheet, decimal)
+    (y, t), x = columns.named, columns.covariates
+
+    estimator = METHODS[method](control=control, treated=treated, random_state=seed).fit(y, t, X=x)
+    fitted, notes = estimator.fitted_, [*columns.notes, *estimator.fitted_.notes]
+    if method == "auto":
+        method = f"{fitted.kind}-ab"
+        if fitted.kind == "gaussian":
+            notes.append(
+                f"Many rows share one value of {y.name}, so medians would hide the effect."
+            )
+    rows = _rows(estimator, x, coupling)
+    summary = EffectSummary(
+        method=method,
+        contrast="mean"
+        if method in OF_MEANS
+        else "median"
+        if method != "huber-s"
+        else "robust mean",
+        treatment=str(t.name),
+        outcome=str(y.name),
+        covariates=[column.name for column in fitted.design.columns],
+        arms=fitted.arms and (shown(fitted.arms[0]), shown(fitted.arms[1])),
+        effects=rows["effect"].to_numpy(),
+        average=fitted.average,
+        scores=estimator.scores_,
+        notes=notes,
+    )
+    if out:
+        write_table(rows, out)
+    if report:
+        from evtype.reporting.effect_page import render  # matplotlib is slow to import.
+
+        write_text(report, render(summary))
+    return Effects(rows, estimator, summary)
+
+
+def _rows(estimator: EffectEstimator, x: pd.DataFrame, coupling: str | None) -> pd.DataFrame:
+    found = {"row": np.arange(1, len(x) + 1), "effect": estimator.effect(x)}
+    if isinstance(estimator, ABHTE | Baseline):
+        for name, arm in zip(("control", "treated"), estimator.fitted_.arms or (), strict=True):
+            found[f"if_{name}"] = estimator.location(x, T=arm)
+        if coupling:
+            found["effect_scale"] = estimator.effect_scale(x, coupling=coupling)
+            found["benefit_probability"] = estimator.benefit_probability(x, coupling=coupling)
+    rows = pd.DataFrame(found).assign(in_fit=estimator.used_)
+    if estimator.scores_:
+        rows.loc[estimator.used_, "propensity"] = estimator.scores_.propensity
+    return rows
