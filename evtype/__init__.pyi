@@ -3,6 +3,7 @@ from .errors import EvtypeError as EvtypeError
 from .evidence import Evidence as Evidence
 from .evidence import EvidenceConfig as EvidenceConfig
 from .evidence import Queries as Queries
+from .runs.shipped import pretrained as pretrained
 from .scoring import Battery as Battery
 from .scoring import LeastSquares as LeastSquares
 from .scoring import agreement as agreement
@@ -27,7 +28,6 @@ from .workflows.public import public_reader as public_reader
 from .workflows.report import report as report
 from .workflows.run import Run as Run
 from .workflows.run import open_run as open_run
-from .workflows.run import pretrained as pretrained
 from .workflows.score import battery_for as battery_for
 from .workflows.score import erase as erase
 from .workflows.score import score as score

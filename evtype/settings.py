@@ -86,6 +86,12 @@ def _explain(error: ValidationError) -> str:
     return f"{place} = {fault['input']!r} is not allowed: {rule}."
 
 
+def ordered(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError(f"The range {list(bounds)} runs backwards; put the smaller number first.")
+    return bounds
+
+
 def choices(literal: Any) -> tuple[Any, ...]:
     """The values that a `Literal[...]` type allows."""
     return get_args(literal)

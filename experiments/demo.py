@@ -3,8 +3,8 @@
 import pandas as pd
 
 import evtype
+from evtype.runs.shipped import ARMS
 from evtype.tables import write_table
-from evtype.workflows.run import ARMS
 from experiments import RESULTS, RUNS
 from experiments.lab import ship
 

@@ -25,7 +25,7 @@ from evtype.patching import NoWorlds
 from evtype.reporting.findings import Scores, record_type
 from evtype.tables import write_table
 from evtype.training.machine import pick_device
-from evtype.workflows.trainer import tokens_per_step
+from evtype.workflows.networks import network_of
 from experiments import RESULTS, ROOT, RUNS
 
 OUT = RESULTS / "gpu"
@@ -101,7 +101,7 @@ def arm(
     flops = (
         6
         * config.model.n_parameters
-        * tokens_per_step(config)
+        * network_of(config).tokens_per_step()
         * run.step
         / metrics["seconds"].iloc[-1]
     )

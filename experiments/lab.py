@@ -15,12 +15,12 @@ from evtype import stats
 from evtype.cli.console import progress_bars
 from evtype.progress import Progress, silent
 from evtype.runs.folder import is_finished
+from evtype.runs.shipped import SHIPPED_FOLDER
 from evtype.scoring import LEAST_SQUARES, always_positive
 from evtype.scoring.inference import estimate_rows
 from evtype.tables import write_table
 from evtype.workflows.jobs import Job, run_jobs, worker_devices
-from evtype.workflows.run import SHIPPED_FOLDER
-from evtype.workflows.trainer import tokens_per_step
+from evtype.workflows.networks import network_of
 from experiments import RESULTS, RUNS
 from experiments.cells import configs
 
@@ -107,7 +107,7 @@ class Lab:
 
 
 def _work(config):
-    return config.training.steps * tokens_per_step(config) * config.model.n_parameters
+    return config.training.steps * network_of(config).tokens_per_step() * config.model.n_parameters
 
 
 def ship(folder, name):

@@ -36,6 +36,11 @@ class MixConfig(Settings):
     # A finished run. Labels are shifted so that their mean is its answer.
     teacher: str | None = None
 
+    @property
+    def n_shapes(self) -> int:
+        """At most this many times as many shapes of batch as without the mix."""
+        return (1 + len({*self.passive})) * (1 + len({*self.probes})) * (1 + (self.binary > 0))
+
     def most_records(self, evidence: EvidenceConfig) -> int:
         return max((evidence.n_passive, *self.passive)) + max((evidence.n_probes, *self.probes))
 

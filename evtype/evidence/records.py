@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 from evtype.worlds import PASSIVE
 
 
-class _PerContext:
+class PerContext:
     """Indexing a batch picks contexts from every field."""
 
     def __getitem__(self, index: slice | np.ndarray | list[int]) -> Self:
@@ -17,7 +17,7 @@ class _PerContext:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spare(_PerContext):
+class Spare(PerContext):
     """Further draws that go with each context, so that every edit can be a pure function."""
 
     passive: Float[np.ndarray, "context extra variable"]
@@ -30,7 +30,7 @@ class Spare(_PerContext):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evidence(_PerContext):
+class Evidence(PerContext):
     """A batch of contexts with equally many records of each kind. Columns are in name order."""
 
     values: Float[np.ndarray, "context record variable"]
@@ -73,7 +73,7 @@ class Evidence(_PerContext):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Queries(_PerContext):
+class Queries(PerContext):
     """Each asks for the column `outcome` when the cause is set to, or seen at, `value`."""
 
     value: Float[np.ndarray, "context query"]

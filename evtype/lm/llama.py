@@ -11,8 +11,8 @@ from torch import Tensor
 from evtype.lm.config import ModelConfig
 from evtype.lm.gpt import GPT, NORM_EPSILON
 from evtype.lm.tokenizer import BOS, IDS, PAD, SYMBOLS
+from evtype.runs.shipped import WEIGHTS
 
-WEIGHTS = "model.safetensors"
 LLAMA_NAMES = {
     "embed": "model.embed_tokens",
     "head": "lm_head",

@@ -63,6 +63,8 @@ def check_free(folder: Path, settings: Settings, name: str = MANIFEST) -> Manife
     """The manifest if `folder` holds this very work, None if it is empty, else an error."""
     if (folder / name).is_file():
         manifest = read_manifest(folder / name)
+        if not manifest.settings.keys() <= type(settings).model_fields.keys():
+            raise EvtypeError(f"{folder} holds another kind of run; choose another --out.")
         stored = type(settings).parse(manifest.settings, folder / name)
         old, new = (flatten(each.model_dump(mode="json")) for each in (stored, settings))
         changes = [

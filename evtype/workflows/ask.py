@@ -18,12 +18,13 @@ from evtype.evidence.contexts import DEFAULT_COUNTS
 from evtype.files import check_outputs
 from evtype.reporting.asked import Asked, draw_asked
 from evtype.reporting.saving import SIGNATURE, check_picture, save_picture
+from evtype.runs.shipped import RunLike
 from evtype.scoring import scorer
 from evtype.settings import Seed, Settings
 from evtype.tables import write_table
 from evtype.tables.columns import OFF, ON, Table, as_numbers, find_label, read_columns, shown
 from evtype.workflows.config import RunConfig
-from evtype.workflows.run import RunLike, open_run
+from evtype.workflows.run import open_reading_run
 
 HEADER = "evidence,treatment,outcome,"
 MIN_ROWS = 3  # Of a kind, to fit a line with an interval.
@@ -56,7 +57,7 @@ def ask(
     The column `experimental` tells the rows in which the treatment was set: they hold 1, true or
     yes, or else the label `marked`.
     """
-    opened = open_run(run)
+    opened = open_reading_run(run)
     _Draws.parse({"n_contexts": n_contexts, "seed": seed})
     plot = plot and check_picture(plot)
     out, plot = check_outputs([table], (out, HEADER), (plot, SIGNATURE))

@@ -9,11 +9,12 @@ import pandas as pd
 from evtype.errors import EvtypeError, require_one_of
 from evtype.files import check_output
 from evtype.progress import Progress, silent
+from evtype.runs.shipped import RunLike
 from evtype.scoring import LeastSquares, Reader, score_readers
 from evtype.scoring.binary import BinaryBattery
 from evtype.settings import choices
 from evtype.tables import write_table
-from evtype.workflows.run import RunLike, open_run
+from evtype.workflows.run import open_reading_run
 from evtype.workflows.score import SCORE_HEADER
 from evtype.worlds.cladder import INEXACT, distinct, read_cladder
 
@@ -41,7 +42,7 @@ def cladder(
     The run is scored beside `readers`, by default the ideal reader of its probes. The suite
     `families` has every family whose published answers are exact.
     """
-    opened = open_run(run)
+    opened = open_reading_run(run)
     path = None if out is None else check_output(out, SCORE_HEADER)
     require_one_of("suite", suite, choices(Suite))
     require_one_of("grid", grid, LEVELS)

@@ -7,14 +7,17 @@ from typing import Annotated, Any, Self
 from pydantic import Discriminator, Field, PositiveInt, Tag, model_validator
 
 from evtype.effects.numeric import NumericConfig
+from evtype.effects.partial.network import GraphConfig
 from evtype.errors import EvtypeError
 from evtype.evidence import QUERY_RANGE, EvidenceConfig, MixConfig, Stream
+from evtype.evidence.tasks import TaskConfig, TaskStream
 from evtype.lm.config import ModelConfig
 from evtype.lm.tokenizer import Format
 from evtype.scoring import Battery
 from evtype.settings import Seed, Settings
 from evtype.training.config import TrainingConfig
-from evtype.worlds import Family, Source, load_worlds
+from evtype.worlds import Domain, Family, Source, load_worlds
+from evtype.worlds.priors import Prior
 
 MAX_PARAMETERS = 4 * 10**9
 MAX_DRAWS_PER_STEP = 2**21
@@ -24,14 +27,14 @@ TRAINING_WORLDS = Family(
 )
 
 
-def is_numeric(given: Any) -> bool:
+def model_kind(given: Any) -> str | None:
     kind = given.get("kind") if isinstance(given, Mapping) else getattr(given, "kind", None)
-    return kind == "numeric"
+    return kind.strip().lower() if isinstance(kind, str) else None
 
 
 Shape = Annotated[
     Annotated[ModelConfig, Tag("a GPT")] | Annotated[NumericConfig, Tag("a network")],
-    Discriminator(lambda given: "a network" if is_numeric(given) else "a GPT"),
+    Discriminator(lambda given: "a network" if model_kind(given) == "numeric" else "a GPT"),
 ]
 
 
@@ -44,6 +47,46 @@ class WatchConfig(Settings):
     every: PositiveInt | None = None  # Steps between rows of metrics.csv.
     worlds: int = Field(default=50, ge=1, le=10_000)
     snapshots: tuple[PositiveInt, ...] = ()
+
+
+def _check_schedule(n_parameters: int, steps: int, watch: WatchConfig) -> None:
+    if n_parameters > MAX_PARAMETERS:
+        raise ValueError(
+            f"The model would have {n_parameters:,} parameters, and the limit is "
+            f"{MAX_PARAMETERS:,}; lower model.layers or model.width."
+        )
+    if watch.every and steps > MAX_MEASUREMENTS * watch.every:
+        raise ValueError(
+            f"There would be over {MAX_MEASUREMENTS:,} rows of metrics; raise watch.every."
+        )
+    if late := [step for step in watch.snapshots if step > steps]:
+        raise ValueError(
+            f"A snapshot at step {late[0]} would come after the last step, {steps}; choose an "
+            "earlier one."
+        )
+
+
+class GraphRunConfig(Settings):
+    """A run of the partial-graph model."""
+
+    seed: Seed = 0
+    prior: Prior = Prior()
+    tasks: TaskConfig = TaskConfig()
+    model: GraphConfig = GraphConfig()
+    training: TrainingConfig = TrainingConfig(steps=15_000, batch=64, rate=0.004, decay=0.7, clip=1)
+    watch: WatchConfig = WatchConfig()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _check_schedule(self.model.n_parameters, self.training.steps, self.watch)
+        return self
+
+    def stream(self, domain: Domain = "train", n_tasks: int | None = None) -> TaskStream:
+        """Outside training, tasks do not depend on the run's seed, so that runs can be paired."""
+        seed, n_tasks = self.seed * (domain == "train"), n_tasks or self.training.batch
+        return TaskStream(
+            prior=self.prior, config=self.tasks, seed=seed, n_tasks=n_tasks, domain=domain
+        )
 
 
 class RunConfig(Settings):
@@ -65,24 +108,11 @@ class RunConfig(Settings):
         self.require_readable(self.test_worlds)
         if self.mix.binary:
             self.require_size(max(self.mix.binary_worlds.sizes))
-        if self.model.n_parameters > MAX_PARAMETERS:
-            raise ValueError(
-                f"The model would have {self.model.n_parameters:,} parameters, and the limit is "
-                f"{MAX_PARAMETERS:,}; lower model.layers or model.width."
-            )
+        _check_schedule(self.model.n_parameters, self.training.steps, self.watch)
         if self.training.batch * self.samples.queries * self.samples.draws > MAX_DRAWS_PER_STEP:
             raise ValueError(
                 f"training.batch × samples.queries × samples.draws is over {MAX_DRAWS_PER_STEP:,}; "
                 "lower one of them."
-            )
-        if self.watch.every and self.training.steps > MAX_MEASUREMENTS * self.watch.every:
-            raise ValueError(
-                f"There would be over {MAX_MEASUREMENTS:,} rows of metrics; raise watch.every."
-            )
-        if late := [step for step in self.watch.snapshots if step > self.training.steps]:
-            raise ValueError(
-                f"A snapshot at step {late[0]} would come after the last step, "
-                f"{self.training.steps}; choose an earlier one."
             )
         return self
 
@@ -152,3 +182,11 @@ class RunConfig(Settings):
         self.require_readable(source)
         own = {"worlds": source, "evidence": self.evidence, "resolution": self.prompt.resolution}
         return Battery.parse({**own, **settings})
+
+
+AnyConfig = RunConfig | GraphRunConfig
+
+
+def parse_config(given: Mapping[str, Any], source: object = None) -> AnyConfig:
+    is_graph = model_kind(given.get("model")) == "partial_graph"
+    return (GraphRunConfig if is_graph else RunConfig).parse(given, source)

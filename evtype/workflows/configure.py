@@ -8,10 +8,25 @@ from typing import Any
 from evtype.errors import require_one_of
 from evtype.evidence import EvidenceConfig
 from evtype.settings import Settings, nest, read_toml
-from evtype.workflows.config import TRAINING_WORLDS, RunConfig, is_numeric
+from evtype.workflows.config import (
+    TRAINING_WORLDS,
+    AnyConfig,
+    GraphRunConfig,
+    RunConfig,
+    model_kind,
+)
 from evtype.worlds import Family, Source, is_declared, load_worlds
 
-PRESETS = ("default", "cured", "mid", "paper", "large", "numeric")
+PRESETS = (
+    "default",
+    "cured",
+    "mid",
+    "paper",
+    "large",
+    "numeric",
+    "partial_graph",
+    "partial_graph_paper",
+)
 PRESET_FOLDER = Path(__file__).parent.parent / "presets"
 # By default, contexts with one kind of record get fewer steps, since they are learned sooner.
 SHORT_RUNS = {"none": 1200, "obs": 1200, "probe": 1200}
@@ -28,7 +43,7 @@ def configure(
     preset: str | None = None,
     config: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
-) -> RunConfig:
+) -> AnyConfig:
     """`settings`, with dotted keys, go over the file `config`, which goes over the preset."""
     from_file = {} if config is None else _load_worlds(read_toml(config), Path(config).parent)
     named_in_file = from_file.pop("preset", "default")
@@ -39,6 +54,8 @@ def configure(
     ]
 
     given = reduce(_lay_over, layers, {"worlds": TRAINING_WORLDS})
+    if model_kind(given.get("model")) == "partial_graph":
+        return GraphRunConfig.parse(reduce(_lay_over, layers, dict(GraphRunConfig())))
     basis = _Basis.parse({key: given[key] for key in _Basis.model_fields if key in given})
     defaults: dict[str, Any] = {"worlds": TRAINING_WORLDS, "test_worlds": _traps_like(basis.worlds)}
     if basis.evidence.type in SHORT_RUNS:
@@ -53,6 +70,7 @@ def with_flags(settings: Mapping[str, Any] | None, **flags: Any) -> dict[str, An
 
 
 def _preset(name: str) -> list[dict[str, Any]]:
+    name = name.replace("-", "_") if isinstance(name, str) else name
     require_one_of("preset", name, PRESETS)
     own = read_toml(PRESET_FOLDER / f"{name}.toml")
     return [*_preset(own.pop("preset")), own] if "preset" in own else [own]
@@ -75,7 +93,11 @@ def _lay_over(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
     for key, section in top.items():
         under = base.get(key)
         if isinstance(section, Mapping) and isinstance(under, Mapping | Settings):
-            replaces = is_declared(section) or (is_numeric(section) and not is_numeric(under))
+            is_other = key == "model" and model_kind(section) not in (
+                None,
+                model_kind(under) or "gpt",
+            )
+            replaces = is_declared(section) or is_other
             merged[key] = section if replaces else {**dict(under), **section}
     return merged
 

@@ -14,18 +14,19 @@ from evtype.patching.bench import FIRST_COLUMNS
 from evtype.progress import Progress, silent
 from evtype.reporting import demo_page
 from evtype.runs.folder import claim, is_finished
+from evtype.runs.shipped import ARMS
 from evtype.scoring import noise_floor
 from evtype.settings import Settings
 from evtype.tables import read_table, write_table
 from evtype.workflows.config import RunConfig, is_numeric
 from evtype.workflows.configure import configure, with_flags
 from evtype.workflows.jobs import Job, run_jobs, worker_devices
+from evtype.workflows.networks import network_of
 from evtype.workflows.patch import patch
 from evtype.workflows.report import DEMO_MANIFEST, report
-from evtype.workflows.run import ARMS, Run, open_run
+from evtype.workflows.run import Run, open_reading_run
 from evtype.workflows.score import erase, score
 from evtype.workflows.show import show
-from evtype.workflows.train import check_trainable
 from evtype.workflows.watch import METRICS
 from evtype.worlds import correlation, effect
 
@@ -66,7 +67,7 @@ def demo(
         todo = [job for job in jobs if not is_finished(job.folder, job.config)]
         for error in filter(None, run_jobs(todo, devices, progress)):
             raise EvtypeError(error)
-        runs = {arm: open_run(out / "runs" / arm) for arm in ARMS}
+        runs = {arm: open_reading_run(out / "runs" / arm) for arm in ARMS}
         if todo or not all((out / name).is_file() for name in demo_page.FILES):
             _measure(out, runs, device, progress)
         elif (out / demo_page.PAGE).is_file():
@@ -77,7 +78,7 @@ def demo(
 def _check(mixed: RunConfig) -> None:
     if is_numeric(mixed.model):
         raise EvtypeError("The demo patches a GPT; use `train` for a numeric network.")
-    check_trainable(mixed)
+    network_of(mixed).check()
     if not any(case.slope_true.any() for case in mixed.battery(n_rep=1).cases()):
         raise EvtypeError("No test world has an effect whose sign to score; choose other worlds.")
 

@@ -10,9 +10,10 @@ import torch
 
 from evtype.training.loop import fit
 from evtype.training.machine import Team, pick_device
-from evtype.workflows.config import RunConfig
+from evtype.workflows.config import AnyConfig
 from evtype.workflows.configure import configure, with_flags
-from evtype.workflows.trainer import bytes_needed, new_trainer, should_compile, tokens_per_step
+from evtype.workflows.networks import network_of
+from evtype.workflows.trainer import bytes_needed, new_trainer, should_compile
 
 # Parameters × tokens in a step that is still quick to time whole.
 QUICK_STEP = {"cpu": 1e10, "cuda": 1e13}
@@ -21,7 +22,7 @@ WARM_STEPS, TIMED_STEPS = 2, 5
 
 @dataclass(frozen=True)
 class Forecast:
-    config: RunConfig
+    config: AnyConfig
     device: str
     n_parameters: int
     n_bytes: float
@@ -47,7 +48,7 @@ def dry_run(
     """The parameter count and the measured time of the run that `train` would make."""
     resolved, where = configure(preset, config, with_flags(settings, **flags)), pick_device(device)
     model, batch = resolved.model, resolved.training.batch
-    scaled = model.n_parameters * tokens_per_step(resolved) > QUICK_STEP[where.type]
+    scaled = model.n_parameters * network_of(resolved).tokens_per_step() > QUICK_STEP[where.type]
     if scaled:
         # The last layer costs little, so two layers time one. The optimiser's cost does not grow
         # with the batch, so two batch sizes tell it apart.
@@ -73,7 +74,7 @@ def _full_layers(layers: int) -> float:
     return layers - 0.8
 
 
-def _time_step(config: RunConfig, device: torch.device, layers: int, batch: int) -> float:
+def _time_step(config: AnyConfig, device: torch.device, layers: int, batch: int) -> float:
     """The median time of a step on worlds of middle size, scaled to the mean size."""
     steps = WARM_STEPS + TIMED_STEPS
     short = config.model_copy(
@@ -83,8 +84,8 @@ def _time_step(config: RunConfig, device: torch.device, layers: int, batch: int)
         }
     )
     trainer = new_trainer(short, device, compiled=False)
-    first = trainer.task.batch_at
-    typical = min(range(32), key=lambda step: abs(first(step).n_tokens - tokens_per_step(short)))
+    first, usual = trainer.task.batch_at, network_of(short).tokens_per_step()
+    typical = min(range(32), key=lambda step: abs(first(step).n_tokens - usual))
     times: list[float] = []
     fit(
         trainer.state,
@@ -95,4 +96,4 @@ def _time_step(config: RunConfig, device: torch.device, layers: int, batch: int)
         [lambda _, tick: times.append(tick.seconds / tick.n_tokens)],
         tick_at=range(steps),
     )
-    return statistics.median(times[WARM_STEPS:]) * tokens_per_step(short)
+    return statistics.median(times[WARM_STEPS:]) * usual

@@ -16,6 +16,7 @@ from queue import SimpleQueue
 
 import torch
 
+from evtype.effects.partial.measure import under_knowledge
 from evtype.errors import EvtypeError
 from evtype.progress import Progress, silent
 from evtype.scoring import score_readers
@@ -23,15 +24,16 @@ from evtype.settings import Settings
 from evtype.tables import write_table
 from evtype.training.machine import pick_device
 from evtype.training.signals import Stopped, stop_requests
-from evtype.workflows.config import RunConfig
+from evtype.workflows.config import AnyConfig, RunConfig
 from evtype.workflows.train import train_config
 
 SCORES = "scores.csv"
+TEST_TASKS = 200
 
 
 class Job(Settings):
     folder: Path
-    config: RunConfig
+    config: AnyConfig
     device: str = "auto"
     save_every: float | None = None
     score: bool = False
@@ -40,7 +42,12 @@ class Job(Settings):
         run = train_config(
             self.folder, self.config, self.device, self.save_every, progress=progress
         )
-        if self.score:
+        if self.score and not isinstance(self.config, RunConfig):
+            tasks = self.config.stream("test", 1)
+            write_table(
+                under_knowledge(run.model(self.device), tasks, TEST_TASKS), self.folder / SCORES
+            )  # type: ignore[arg-type]
+        elif self.score and isinstance(self.config, RunConfig):
             readers = {run.arm: run.reader(self.device)}
             scores = score_readers(readers, self.config.battery(), self.config.main_conditions)
             write_table(scores, self.folder / SCORES)

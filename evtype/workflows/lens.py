@@ -14,13 +14,14 @@ from evtype.evidence import Condition, Evidence, Queries, under
 from evtype.lm.layout import Layout, lay_out
 from evtype.lm.prompts import write_prompts
 from evtype.lm.tokenizer import Format, decode
-from evtype.workflows.run import MODEL, RunLike, open_run
+from evtype.runs.shipped import MODEL, RunLike
+from evtype.workflows.run import open_reading_run
 from evtype.worlds import Source
 
 
 def bridge(run: RunLike, device: str = "cpu") -> Any:
     """The run as a `TransformerBridge`."""
-    opened = open_run(run)
+    opened = open_reading_run(run)
     folder, n_positions = opened.path / MODEL, opened.config.gpt.context
     try:
         from transformer_lens.model_bridge import TransformerBridge
@@ -73,6 +74,6 @@ def prompts(
     **battery: Any,
 ) -> PlainPrompts:
     """The prompts on which one test world is scored."""
-    config = open_run(run).config
+    config = open_reading_run(run).config
     (case,) = config.battery(worlds, **battery).cases([world])
     return plain_prompts(under(condition, case.evidence), case.queries, config.prompt)

@@ -30,12 +30,13 @@ from evtype.patching.bench import FIRST_COLUMNS, Among, Method
 from evtype.patching.edits import Edit, edits_of
 from evtype.progress import Progress, silent
 from evtype.runs.folder import claim
+from evtype.runs.shipped import MODEL, RunLike
 from evtype.scoring import Battery
 from evtype.settings import Settings, choices
 from evtype.tables import write_table
 from evtype.training.machine import pick_device
 from evtype.workflows.config import RunConfig
-from evtype.workflows.run import MODEL, RunLike, open_run
+from evtype.workflows.run import open_reading_run
 from evtype.worlds import Source
 
 EditName = Literal["transplant", "zero", "mean", "resample", "knockout", "steer"]
@@ -53,7 +54,7 @@ def bench(
     **battery: Any,
 ) -> Bench:
     """The run's model with the test worlds that it gives the verdict `among`, ready to patch."""
-    opened = open_run(run)
+    opened = open_reading_run(run)
     chosen_on = opened.config.battery(worlds, **{"n_rep": N_REP, **battery})
     model = load_llama(opened.path / MODEL, opened.config.gpt).to(pick_device(device))
     reader = ModelReader(model, Readout(opened.config.prompt, decoding))
@@ -83,7 +84,7 @@ def patch(
     With `necessity`, the
     original run is patched into the donor's. `options` go to `bench`.
     """
-    config = open_run(run).config
+    config = open_reading_run(run).config
     path = None if out is None else check_output(out, ",".join(FIRST_COLUMNS))
     require_one_of("edit", edit, choices(EditName))
     if donor == "zero":
@@ -148,7 +149,7 @@ def dissect(
     **options: Any,
 ) -> dict[str, pd.DataFrame]:
     """Every standard analysis, or those named, as summary tables; also `out/NAME.csv` if given."""
-    opened = open_run(run)
+    opened = open_reading_run(run)
     _require_passive(opened.config)
     names = analyses or [
         name for name in ANALYSES if name != "paths" or opened.config.gpt.layers > 1

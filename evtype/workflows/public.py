@@ -10,8 +10,8 @@ from evtype.lm.public import PublicReader
 from evtype.lm.wording import WORDINGS
 from evtype.progress import Progress, silent
 from evtype.runs.folder import MANIFEST
+from evtype.runs.shipped import SHIPPED, RunLike
 from evtype.training.machine import pick_device
-from evtype.workflows.run import SHIPPED, RunLike
 
 HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 

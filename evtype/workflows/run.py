@@ -3,80 +3,65 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from torch import nn
 
-from evtype.errors import EvtypeError, require_one_of
+from evtype.errors import EvtypeError
 from evtype.files import atomically
 from evtype.lm.readout import Decoding
-from evtype.runs.folder import MANIFEST, read_manifest, seal, verify
+from evtype.runs.folder import MANIFEST, seal
+from evtype.runs.shipped import MODEL, RunLike, find_finished
 from evtype.scoring import Reader
 from evtype.training.machine import pick_device
-from evtype.workflows.config import RunConfig
-from evtype.workflows.networks import network_of
+from evtype.workflows.config import AnyConfig, RunConfig, parse_config
+from evtype.workflows.networks import network_of, reading_network
 
-SHIPPED_FOLDER = Path(__file__).parent.parent / "shipped"
-ARMS = ("obs", "obs_probe", "probe")
-SHIPPED = (*ARMS, "cured")
-MODEL = "model"
+C = TypeVar("C", bound=AnyConfig, covariant=True)
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Generic[C]):
     path: Path
-    config: RunConfig
+    config: C
     step: int
 
     def __fspath__(self) -> str:
         return str(self.path)
 
     @property
+    def _lab_config(self) -> RunConfig:
+        if not isinstance(self.config, RunConfig):
+            raise EvtypeError(
+                f"{self.path} is a partial-graph model, which reads tables and not records; give "
+                "it to `evtype effect --method partial-graph --run`, or give another run here."
+            )
+        return self.config
+
+    @property
     def arm(self) -> str:
-        return self.config.evidence.type
+        return self._lab_config.evidence.type
+
+    def model(self, device: str = "auto") -> nn.Module:
+        return network_of(self.config).load(self.path / MODEL).to(pick_device(device))
 
     def reader(self, device: str = "auto", decoding: Decoding = "expectation") -> Reader:
-        network = network_of(self.config)
-        return network.reader(network.load(self.path / MODEL).to(pick_device(device)), decoding)
+        return reading_network(self._lab_config).reader(self.model(device), decoding)
 
 
-RunLike = Run | str | Path
-
-
-def pretrained(name: str) -> Path:
-    """The folder of a small run that ships with the package."""
-    require_one_of("shipped run", name, SHIPPED)
-    return SHIPPED_FOLDER / name
-
-
-def find_run(run: RunLike) -> Path:
-    """A run's folder. A run of your own wins over a shipped one of the same name."""
-    path = Path(run)
-    if (path / MANIFEST).is_file():
-        return path
-    if run in SHIPPED and not (path / MODEL).exists():
-        return pretrained(str(run))
-    inside = sorted(found.parent for found in path.glob(f"runs/*/{MANIFEST}"))
-    mend = f"one of its runs, such as {inside[0]}" if inside else "a folder made by `evtype train`"
-    cause = (
-        f"{path} is not a run: it has no {MANIFEST}" if path.exists() else f"There is no run {path}"
-    )
-    raise EvtypeError(f"{cause}. Give {mend}, or a shipped run: {', '.join(SHIPPED)}.")
-
-
-def open_run(run: RunLike) -> Run:
+def open_run(run: RunLike) -> Run[AnyConfig]:
     """Open a finished run, a snapshot, or a shipped run by name, and check that it is whole."""
-    path = find_run(run)
-    manifest = read_manifest(path / MANIFEST)
-    if manifest.step is None:
-        raise EvtypeError(
-            f"The run {path} has not finished. Run its `evtype train` command again to go on, "
-            "or give one of its snapshots."
-        )
-    verify(path, manifest)
-    return Run(path, RunConfig.parse(manifest.settings, path / MANIFEST), manifest.step)
+    path, manifest = find_finished(run)
+    return Run(path, parse_config(manifest.settings, path / MANIFEST), manifest.step or 0)
 
 
-def finish_run(folder: Path, model: nn.Module, config: RunConfig, step: int) -> None:
+def open_reading_run(run: RunLike) -> Run[RunConfig]:
+    """A run that reads the lab's records: a GPT or a numeric network."""
+    opened = open_run(run)
+    return Run(opened.path, opened._lab_config, opened.step)
+
+
+def finish_run(folder: Path, model: nn.Module, config: AnyConfig, step: int) -> None:
     # A model without the seal that follows is left from a process that died in between.
     shutil.rmtree(folder / MODEL, ignore_errors=True)
     with atomically(folder / MODEL) as draft:

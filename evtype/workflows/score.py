@@ -11,10 +11,11 @@ from evtype.evidence import Condition, standard_conditions
 from evtype.files import check_output
 from evtype.lm.readout import Decoding
 from evtype.progress import Progress, silent
+from evtype.runs.shipped import RunLike
 from evtype.scoring import LEAST_SQUARES, Battery, Reader, score_readers
 from evtype.tables import write_table
 from evtype.workflows.public import is_public, public_reader
-from evtype.workflows.run import RunLike, open_run
+from evtype.workflows.run import open_reading_run
 from evtype.worlds import Source, load_worlds
 
 SCORE_HEADER = "arm,condition,world,slope,slope_true,ratio_true,verdict"
@@ -27,7 +28,7 @@ def battery_for(
 ) -> Battery:
     """The worlds and contexts that `score` gives this run or public model."""
     if not is_public(run):
-        return open_run(run).config.battery(worlds, **settings)
+        return open_reading_run(run).config.battery(worlds, **settings)
     return Battery.parse({**PUBLIC_BATTERY, "worlds": load_worlds(worlds or "trap"), **settings})
 
 
@@ -61,7 +62,7 @@ def score(
     elif wording:
         raise EvtypeError("A run reads its own symbols, not a wording; leave the wording out.")
     else:
-        opened = open_run(run)
+        opened = open_reading_run(run)
         readers = {opened.arm: opened.reader(device, decoding)}
     if least_squares:
         readers |= LEAST_SQUARES

@@ -11,11 +11,12 @@ from evtype.lm.tokenizer import decode
 from evtype.reporting.saving import check_picture, save_picture
 from evtype.reporting.tour import Edge, Node, Tour
 from evtype.reporting.world_figures import world_figure
+from evtype.runs.shipped import RunLike
 from evtype.scoring.battery import DrawnCase
 from evtype.scoring.scorer import ask
 from evtype.workflows.configure import configure
 from evtype.workflows.lens import plain_prompts
-from evtype.workflows.run import RunLike, open_run
+from evtype.workflows.run import open_reading_run
 from evtype.worlds import (
     NAMES,
     Declared,
@@ -42,7 +43,7 @@ def show(
 ) -> Tour:
     """Describe a test world, and draw it to `out` if given. A run adds its answers and format."""
     path = None if out is None else check_picture(out)
-    opened = None if run is None else open_run(run)
+    opened = None if run is None else open_reading_run(run)
     config = opened.config if opened else configure(settings={"worlds": worlds or {}})
     chosen = config.battery(worlds, **battery)
     (case,) = chosen.cases([world])

@@ -16,7 +16,7 @@ from evtype.files import check_output
 from evtype.progress import Progress, silent
 from evtype.runs.folder import is_finished
 from evtype.scoring import read_scores, summarise
-from evtype.tables import write_table
+from evtype.tables import read_table, write_table
 from evtype.workflows.configure import configure
 from evtype.workflows.jobs import SCORES, Job, run_jobs, worker_devices
 from evtype.workflows.slurm import run_on_slurm
@@ -104,5 +104,14 @@ def _rows(out: Path, name: str, cell: Mapping[str, Any], error: str | None) -> p
     about = {"cell": name, "status": "failed" if error else "finished", "error": error, **values}
     if error:
         return pd.DataFrame([about])
-    summary = summarise(read_scores(out / "runs" / name / SCORES))
+    path = out / "runs" / name / SCORES
+    if "knowledge" in (tasks := read_table(path)):
+        summary = (
+            tasks.drop(columns=["task", "rate"])
+            .groupby("knowledge", sort=False)
+            .mean()
+            .reset_index()
+        )
+    else:
+        summary = summarise(read_scores(path))
     return pd.DataFrame([about]).merge(summary.rename(columns={"worlds": "n_worlds"}), how="cross")

@@ -14,8 +14,9 @@ from evtype.training.loop import Callback, fit
 from evtype.training.machine import Team, join_team, pick_device
 from evtype.training.state import require_finite, restore_state
 from evtype.workflows import watch
-from evtype.workflows.config import RunConfig
+from evtype.workflows.config import AnyConfig
 from evtype.workflows.configure import configure, with_flags
+from evtype.workflows.networks import network_of
 from evtype.workflows.run import Run, finish_run, open_run
 from evtype.workflows.trainer import Trainer, new_trainer, require_memory, should_compile
 
@@ -36,7 +37,7 @@ def train(
     save_every: float | None = None,
     tensorboard: bool = False,
     progress: Progress = silent,
-) -> Run:
+) -> Run[AnyConfig]:
     """Train a run into the folder `out`. The same call resumes it; a finished run is left alone.
 
     `settings` maps dotted names, such as `"model.width"`, to values. `save_every` is in seconds.
@@ -46,20 +47,14 @@ def train(
     return train_config(Path(out), resolved, device, save_every, tensorboard, progress)
 
 
-def check_trainable(config: RunConfig) -> None:
-    """Draw some worlds now, so that a family that cannot make them fails before any work."""
-    config.stream().at(0)
-    list(config.battery(domain="validation", n_worlds=config.watch.worlds, n_rep=1).cases())
-
-
 def train_config(
     folder: Path,
-    config: RunConfig,
+    config: AnyConfig,
     device: str = "auto",
     save_every: float | None = None,
     tensorboard: bool = False,
     progress: Progress = silent,
-) -> Run:
+) -> Run[AnyConfig]:
     if save_every is not None and not save_every >= 0:
         raise EvtypeError(f"save_every = {save_every}; give a number of seconds, 0 or more.")
     if tensorboard:
@@ -101,18 +96,18 @@ def train_config(
     return Run(folder, config, config.training.steps)
 
 
-def _prepare(config: RunConfig, team: Team) -> Trainer:
-    if config.training.batch < team.size:
+def _prepare(config: AnyConfig, team: Team) -> Trainer:
+    if (least := network_of(config).least_batch()) < team.size:
         raise EvtypeError(
-            f"A batch of {config.training.batch} cannot be shared by {team.size} processes; "
+            f"A batch of {least} cannot be shared by {team.size} processes; "
             "raise training.batch, or start fewer."
         )
     require_memory(config, team.device, team.size)
-    check_trainable(config)
+    network_of(config).check()
     return new_trainer(config, team.device, should_compile(config, team.device))
 
 
-def _finish(trainer: Trainer, folder: Path, config: RunConfig) -> None:
+def _finish(trainer: Trainer, folder: Path, config: AnyConfig) -> None:
     require_finite(trainer.state)
     finish_run(folder, trainer.state.model, config, config.training.steps)
     (folder / CHECKPOINT).unlink(missing_ok=True)

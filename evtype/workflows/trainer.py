@@ -1,27 +1,22 @@
 """Wire a network, its stream of batches and its loss to the training loop."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import psutil
 import torch
 
-from evtype.effects.numeric import NumericConfig
 from evtype.errors import EvtypeError
-from evtype.evidence import Evidence, Queries, Stream
 from evtype.lm.batches import answer_loss
 from evtype.lm.config import ModelConfig
 from evtype.lm.gpt import GPT, Block, Run
-from evtype.scoring.scorer import Reader, ask
 from evtype.training.loop import Task
 from evtype.training.machine import can_compile, pick_dtype
 from evtype.training.optimizers import make_optimizers
 from evtype.training.state import State
-from evtype.workflows.config import RunConfig
-from evtype.workflows.networks import Network, network_of
-from evtype.workflows.run import open_run
+from evtype.workflows.config import AnyConfig, RunConfig
+from evtype.workflows.networks import network_of
 
 # Compiling saves about a quarter of each step, and costs about 30 s for each size of world. That
 # breaks even once this many numbers of the residual stream have been computed for each size.
@@ -37,20 +32,16 @@ class Trainer:
     dtype: torch.dtype
 
 
-def tokens_per_step(config: RunConfig) -> float:
-    sizes = config.worlds.sizes
-    return config.training.batch * network_of(config).rows_per_context(sum(sizes) / len(sizes))
-
-
-def should_compile(config: RunConfig, device: torch.device) -> bool:
+def should_compile(config: AnyConfig, device: torch.device) -> bool:
     """Decided by the settings, not by timing, so that a resumed run decides the same."""
     model, asked = config.model, config.training.compile
-    if isinstance(model, NumericConfig):
+    if not isinstance(config, RunConfig) or not isinstance(model, ModelConfig):
         if asked is True:
-            raise EvtypeError('A numeric network is not compiled; set training.compile = "auto".')
+            raise EvtypeError('Only a GPT is compiled; set training.compile = "auto".')
         return False
-    work = config.training.steps * tokens_per_step(config) * model.layers * model.width
-    if asked is False or (asked == "auto" and work < WORTH_COMPILING * len(config.worlds.sizes)):
+    work = config.training.steps * network_of(config).tokens_per_step() * model.layers * model.width
+    n_shapes = len(config.worlds.sizes) * config.mix.n_shapes
+    if asked is False or (asked == "auto" and work < WORTH_COMPILING * n_shapes):
         return False
     if asked is True and not can_compile(device):
         raise EvtypeError(
@@ -60,15 +51,14 @@ def should_compile(config: RunConfig, device: torch.device) -> bool:
     return can_compile(device)
 
 
-def bytes_needed(config: RunConfig, n_processes: int = 1) -> float:
+def bytes_needed(config: AnyConfig, n_processes: int = 1) -> float:
     """A low estimate: weights, gradients, two moments, and the activations of one pass."""
-    network, training = network_of(config), config.training
-    rows = network.rows_per_context(max(config.worlds.sizes))
+    training = config.training
     contexts = min(training.micro_batch or training.batch, training.batch / n_processes)
-    return 16 * config.model.n_parameters + 2 * contexts * rows * network.kept_per_row(rows)
+    return 16 * config.model.n_parameters + 2 * network_of(config).activations(contexts)
 
 
-def require_memory(config: RunConfig, device: torch.device, n_processes: int = 1) -> None:
+def require_memory(config: AnyConfig, device: torch.device, n_processes: int = 1) -> None:
     on_gpu = device.type == "cuda"
     present = torch.cuda.mem_get_info(device)[1] if on_gpu else psutil.virtual_memory().total
     if (needed := bytes_needed(config, n_processes)) > present:
@@ -89,26 +79,10 @@ def _compiled(model: ModelConfig, device: torch.device) -> Run:
     return partial(GPT.run, run_block=torch.compile(Block.forward, dynamic=dynamic))
 
 
-def new_trainer(config: RunConfig, device: torch.device, compiled: bool) -> Trainer:
+def new_trainer(config: AnyConfig, device: torch.device, compiled: bool) -> Trainer:
     dtype = pick_dtype(config.training.precision, device)
     network = network_of(config)
     model = network.new().to(device)
-    loss = partial(answer_loss, run=_compiled(config.gpt, device)) if compiled else network.loss
+    loss = partial(answer_loss, run=_compiled(model.config, device)) if compiled else network.loss
     state = State(model, make_optimizers(model, model.blocks, config.training, dtype))
-    return Trainer(state, Task(partial(_batch_at, network, _stream(config)), loss), dtype)
-
-
-def _stream(config: RunConfig) -> Stream:
-    if config.mix.teacher is None:
-        return config.stream()
-    # Batches are made on the CPU, perhaps in worker processes.
-    reader = open_run(config.mix.teacher).reader("cpu")
-    return replace(config.stream(), teacher=partial(_answers, reader))
-
-
-def _answers(reader: Reader, evidence: Evidence, queries: Queries) -> np.ndarray:
-    return ask(reader, evidence, queries).value
-
-
-def _batch_at(network: Network, stream: Stream, step: int) -> Any:
-    return network.batch(stream.at(step))
+    return Trainer(state, Task(network.batches(), loss), dtype)

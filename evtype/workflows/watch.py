@@ -9,37 +9,26 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from torch import nn
 
 from evtype.errors import EvtypeError
 from evtype.files import atomically, clear_drafts
-from evtype.scoring import score_readers, summarise
 from evtype.tables import write_table
 from evtype.training.loop import Callback, Tick
 from evtype.training.state import State, require_finite, save_state
-from evtype.workflows.config import RunConfig
+from evtype.workflows.config import AnyConfig
 from evtype.workflows.networks import network_of
 from evtype.workflows.run import finish_run
 
 METRICS = "metrics.csv"
-SCORES = ["hit", "flat", "reversed", "false_effect", "ratio_true", "delta"]
 
 
-def watched_steps(config: RunConfig) -> set[int]:
+def watched_steps(config: AnyConfig) -> set[int]:
     steps = config.training.steps
     every = config.watch.every or max(200, steps // 20)
     return {*range(every, steps, every), steps}
 
 
-def validate(model: nn.Module, config: RunConfig) -> dict[str, float]:
-    battery = config.battery(domain="validation", n_worlds=config.watch.worlds)
-    readers = {"model": network_of(config).reader(model)}
-    summary = summarise(score_readers(readers, battery, config.main_conditions))
-    scores = {name: float(summary[name].iloc[0]) for name in SCORES}
-    return {**scores, "erased_hit": float(summary["hit"].iloc[1])} if config.is_mixed else scores
-
-
-def metrics_callback(config: RunConfig, folder: Path) -> Callback:
+def metrics_callback(config: AnyConfig, folder: Path) -> Callback:
     """Rows live in the state's notes, so after a restart the file has each step exactly once."""
     steps = watched_steps(config)
 
@@ -64,14 +53,14 @@ def metrics_callback(config: RunConfig, folder: Path) -> Callback:
                 "tokens_per_second": since["tokens"] / since["seconds"],
                 "batch_share": since["waiting"] / since["seconds"],
             }
-            rows.append(row | validate(state.model, config))
+            rows.append(row | network_of(config).validate(state.model))
             state.notes["since"] = {}
             write_table(pd.DataFrame(rows), folder / METRICS, digits=6)
 
     return note
 
 
-def snapshot_callback(config: RunConfig, folder: Path) -> Callback:
+def snapshot_callback(config: AnyConfig, folder: Path) -> Callback:
     def snapshot(state: State, tick: Tick) -> None:
         if state.step in config.watch.snapshots:
             require_finite(state)

@@ -45,6 +45,18 @@ class Draws:
         size = (self.worlds_each, *shape)
         return np.concatenate([rng.standard_normal(size) for rng in self.generators])
 
+    def gamma(
+        self, shape: Float[np.ndarray, "world node"], wanted: np.ndarray, n: int
+    ) -> Float[np.ndarray, "wanted sample"]:
+        """`n` draws for each wanted entry, with that entry's shape parameter and a scale of 1."""
+        shapes, chosen = (np.split(each, len(self.generators)) for each in (shape, wanted))
+        return np.concatenate(
+            [
+                rng.standard_gamma(own[at][:, None], (at.sum(), n))
+                for rng, own, at in zip(self.generators, shapes, chosen, strict=True)
+            ]
+        )
+
     def integers(self, below: int, *shape: int) -> Int[np.ndarray, "world ..."]:
         return (self.uniform(*shape) * below).astype(np.int64)
 

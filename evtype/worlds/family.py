@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 from pydantic import AfterValidator, Field, NonNegativeFloat, field_validator, model_validator
 
 from evtype.errors import EvtypeError
-from evtype.settings import OneOrMore, Settings, Share, choices
+from evtype.settings import OneOrMore, Settings, Share, choices, ordered
 from evtype.worlds.draws import Draws
 from evtype.worlds.graphs import erdos_renyi, scale_free
 from evtype.worlds.model import NAMES, Mechanism, Worlds
@@ -24,14 +24,8 @@ CONFOUNDER = 0  # Z is the first node.
 MAX_REDRAWS = 300
 
 
-def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
-    if bounds[0] > bounds[1]:
-        raise ValueError(f"The range {list(bounds)} runs backwards; put the smaller number first.")
-    return bounds
-
-
 Size = Annotated[float, Field(gt=0, le=100)]
-Range = Annotated[tuple[Size, Size], AfterValidator(_ordered)]
+Range = Annotated[tuple[Size, Size], AfterValidator(ordered)]
 
 
 class Family(Settings):

@@ -6,7 +6,9 @@ from jaxtyping import Bool
 from evtype.worlds.draws import Draws
 
 
-def erdos_renyi(draws: Draws, n: int, probability: float) -> Bool[np.ndarray, "world node parent"]:
+def erdos_renyi(
+    draws: Draws, n: int, probability: float | np.ndarray
+) -> Bool[np.ndarray, "world node parent"]:
     return np.tril(draws.uniform(n, n) < probability, k=-1)
 
 

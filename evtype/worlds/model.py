@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 NAMES = "abcdefghijklmnop"
 PASSIVE = -1  # The target of a record in which nothing was set.
@@ -62,6 +62,17 @@ class Worlds:
         """The node behind each column; PASSIVE stays PASSIVE."""
         return np.where(column == PASSIVE, PASSIVE, np.take_along_axis(self.columns, column, 1))
 
+    def respond(
+        self,
+        node: int,
+        values: Float[np.ndarray, "world node sample"],
+        drive: Float[np.ndarray, "#world #sample"],
+        passive: Bool[np.ndarray, "#world sample"],
+    ) -> Float[np.ndarray, "world sample"]:
+        """A node's value from its parents' weighted sum. `values` holds its own noise so far."""
+        total = values[:, node] + drive
+        return total > 0 if self.binary else total
+
     def hashes(self) -> list[str]:
         """A fingerprint of each world, to check that two tables are about the same ones."""
         flat = np.hstack([array.reshape(len(self), -1) for array in self._arrays().values()])
@@ -74,23 +85,27 @@ def simulate(
     worlds: Worlds,
     noise: Float[np.ndarray, "#world node sample"],
     target: Int[np.ndarray, "world #sample"] | None = None,
-    value: Float[np.ndarray, "#world #sample"] | float = 0.0,
+    value: Float[np.ndarray, "#world #sample"] | float | Callable[[np.ndarray], np.ndarray] = 0.0,
 ) -> Float[np.ndarray, "world node sample"]:
-    """Every node's value, given its standard normal noise, under do(column `target` = `value`)."""
+    """Every node's value, given its standard normal noise, under do(column `target` = `value`).
+
+    `value` may be a function of the values that the node would have taken by itself.
+    """
     n_worlds, n_nodes, n_samples = len(worlds), worlds.n_nodes, noise.shape[-1]
     set_node = PASSIVE if target is None else worlds.nodes(target)
     values = worlds.intercept[..., None] + worlds.noise_sd[..., None] * noise
     weight = worlds.weight.reshape(n_worlds, n_nodes, -1)
     width = len(worlds.mechanisms)
     features = np.empty((n_worlds, n_nodes * width, n_samples))
+    zero, passive = np.zeros((1, 1)), np.full((1, n_samples), True) & (set_node == PASSIVE)
     for node in range(n_nodes):
         known = node * width
-        if weight[:, node].any():
-            values[:, node] += (weight[:, node, None, :known] @ features[:, :known])[:, 0]
-        if worlds.binary:
-            values[:, node] = values[:, node] > 0
+        has_parents = weight[:, node].any()
+        drive = (weight[:, node, None, :known] @ features[:, :known])[:, 0] if has_parents else zero
+        values[:, node] = worlds.respond(node, values, drive, passive)
         if np.any(is_set := set_node == node):
-            np.copyto(values[:, node], value, where=is_set)
+            set_to = value(values[:, node]) if callable(value) else value
+            np.copyto(values[:, node], set_to, where=is_set)
         for offset, mechanism in enumerate(worlds.mechanisms):
             is_read = weight[:, :, known + offset].any()
             features[:, known + offset] = MECHANISMS[mechanism](values[:, node]) if is_read else 0

@@ -76,15 +76,16 @@ def corruptions(desk):
 
 
 def outliers(desk):
-    """With the defaults, at 40% outliers."""
-    names = ["cauchy_ab", "gaussian_ab"]
-    found = [errors(desk.sized(MODELS[n]), corrupted(desk, "outlier", 0.4)) for n in names]
-    ratio = stats.ratio_of_means(*(each["medae"] for each in found))
-    rows = labelled(estimate_rows({"medae": ratio}, len(desk.seeds)), truth_layer="synthetic")
-    return [
-        *(means(t, model=n) for n, t in zip(names, found, strict=True)),
-        rows.assign(model="ratio"),
-    ]
+    """With the defaults, at 40% outliers. Under Gaussian noise they are the only heavy tail."""
+    names, parts = ["cauchy_ab", "gaussian_ab"], []
+    for noise in ("cauchy", "gaussian"):
+        data = pairs(desk, lambda study, seed: corrupt(study, "outlier", 0.4, seed), noise=noise)
+        found = [errors(desk.sized(MODELS[name]), data) for name in names]
+        ratio = stats.ratio_of_means(*(each["medae"] for each in found))
+        rows = estimate_rows({"medae": ratio}, len(desk.seeds))
+        parts += [means(t, noise=noise, model=n) for n, t in zip(names, found, strict=True)]
+        parts.append(labelled(rows, truth_layer="synthetic", noise=noise, model="ratio"))
+    return parts
 
 
 def trap_studies(n_worlds, n_rows):

@@ -251,7 +251,7 @@ def test_the_estimate_of_a_batchs_rows_is_exact():
     config = configure(settings={**BASE, "worlds.variables": 3, "prompt.digits": 2})
     trainer = new_trainer(config, CPU, compiled=False)
     batch = trainer.task.batch_at(0)
-    assert batch.tokens.shape[1] == network_of(config).rows_per_context(3)
+    assert batch.tokens.shape[1] == network_of(config).rows(config.evidence.n_records, 3)
     assert answer_loss(trainer.state.model, batch).item() == pytest.approx(np.log(41))
 
 

@@ -1,0 +1,47 @@
+"""The runs that ship in the package, and how any run is found and checked."""
+
+import os
+from pathlib import Path
+
+from evtype.errors import EvtypeError, require_one_of
+from evtype.runs.folder import MANIFEST, Manifest, read_manifest, verify
+
+SHIPPED_FOLDER = Path(__file__).parent.parent / "shipped"
+ARMS = ("obs", "obs_probe", "probe")
+SHIPPED = (*ARMS, "cured", "partial_graph")
+MODEL, WEIGHTS = "model", "model.safetensors"
+
+RunLike = os.PathLike[str] | str
+
+
+def pretrained(name: str) -> Path:
+    """The folder of a small run that ships with the package."""
+    require_one_of("shipped run", name.replace("-", "_"), SHIPPED)
+    return SHIPPED_FOLDER / name.replace("-", "_")
+
+
+def find_run(run: RunLike) -> Path:
+    """A run's folder. A run of your own wins over a shipped one of the same name."""
+    path = Path(run)
+    if (path / MANIFEST).is_file():
+        return path
+    if isinstance(run, str) and run.replace("-", "_") in SHIPPED and not (path / MODEL).exists():
+        return pretrained(run)
+    inside = sorted(found.parent for found in path.glob(f"runs/*/{MANIFEST}"))
+    mend = f"one of its runs, such as {inside[0]}" if inside else "a folder made by `evtype train`"
+    cause = (
+        f"{path} is not a run: it has no {MANIFEST}" if path.exists() else f"There is no run {path}"
+    )
+    raise EvtypeError(f"{cause}. Give {mend}, or a shipped run: {', '.join(SHIPPED)}.")
+
+
+def find_finished(run: RunLike) -> tuple[Path, Manifest]:
+    path = find_run(run)
+    manifest = read_manifest(path / MANIFEST)
+    if manifest.step is None:
+        raise EvtypeError(
+            f"The run {path} has not finished. Run its `evtype train` command again to go on, "
+            "or give one of its snapshots."
+        )
+    verify(path, manifest)
+    return path, manifest
