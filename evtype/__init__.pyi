@@ -37,3 +37,4 @@ from .workflows.train import train as train
 from .worlds import Declared as Declared
 from .worlds import Family as Family
 from .worlds import load_worlds as load_worlds
+from .worlds.priors import Prior as Prior

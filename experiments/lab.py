@@ -37,6 +37,7 @@ class Lab:
     progress: Progress = silent
     # Gives the runs by name, from the scale and their folder.
     cells: Callable = lambda scale, runs: configs(scale)
+    data: Path | None = None
 
     @cached_property
     def configs(self):
@@ -151,13 +152,14 @@ def main(experiment, topic=None, cells=Lab.cells):
     def command(
         scale: Literal["laptop", "paper"] = "laptop",
         cladder_file: Annotated[Path | None, typer.Option(show_default="download it once")] = None,
+        data: Annotated[Path | None, typer.Option(help="The folder of public data.")] = None,
     ):
         if topic and scale != "laptop":
             raise SystemExit("Error: This experiment has only the laptop scale.")
         try:
             with progress_bars() as progress:
                 runs, results = RUNS / (topic or "") / scale, RESULTS / (topic or scale)
-                experiment(Lab(scale, runs, results, cladder_file, progress, cells))
+                experiment(Lab(scale, runs, results, cladder_file, progress, cells, data))
         except evtype.EvtypeError as error:
             raise SystemExit(f"Error: {error}") from None
 

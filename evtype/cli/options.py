@@ -35,7 +35,12 @@ Conditions = Annotated[
 
 Seed = Annotated[int | None, Option(help="The training seed.", show_default="0")]
 Steps = Annotated[int | None, Option(help="Training steps.", show_default="the preset's")]
-Preset = Annotated[str | None, Option(help="default, cured, mid, paper, large or numeric.")]
+Preset = Annotated[
+    str | None,
+    Option(
+        help="default, cured, mid, paper, large, numeric, partial_graph or partial_graph_paper."
+    ),
+]
 Config = Annotated[Path | None, Option(help="A TOML file of settings, laid over the preset.")]
 Set = Annotated[
     list[str] | None,

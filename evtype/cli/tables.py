@@ -29,7 +29,7 @@ def effect(
         str,
         Option(
             help="auto, cauchy-ab, gaussian-ab, point-ab, cauchy-s, huber-s, direct, tarnet, "
-            "cfr-mmd or discocate."
+            "cfr-mmd, discocate or partial-graph."
         ),
     ] = "auto",
     out: opt.Table = None,
@@ -43,6 +43,10 @@ def effect(
             "benefit under that assumption."
         ),
     ] = None,
+    knowledge: Annotated[
+        Path | None, Option(help="For partial-graph: a file of statements such as age -> income.")
+    ] = None,
+    run: Annotated[str | None, Option(help="For partial-graph: a run of your own.")] = None,
     sheet: Sheet = None,
     decimal: Decimal = None,
     seed: Seed = 0,
@@ -57,6 +61,8 @@ def effect(
         control=control,
         treated=treated,
         coupling=coupling,
+        knowledge=knowledge,
+        run=run,
         report=report,
         sheet=sheet,
         decimal=decimal,

@@ -5,4 +5,6 @@ from .discocate import DiscoCATE as DiscoCATE
 from .measurements import Study as Study
 from .measurements import effect_error as effect_error
 from .measurements import factual_fit as factual_fit
+from .partial.estimator import PartialGraph as PartialGraph
+from .partial.measure import intervention_gap as intervention_gap
 from .trial import trial_protocol as trial_protocol

@@ -44,7 +44,7 @@ class _TwoArms(EffectEstimator, Ensemble):
         for sample in samples:
             kind, design = self._kind(sample), Design.of(sample.x)
             units = Units.of(sample.y, robust=kind not in MEAN_BASED)
-            about.append(Fitted(design=design, units=units, covariates=tuple(sample.x), kind=kind))
+            about.append(Fitted(design=design, units=units, kind=kind))
             t = torch.from_numpy(sample.t).float()[:, None]
             tables.append(Rows(design(sample.x), t, units.target(sample.y)))
         return list(zip(about, self._fit_networks(about, tables), strict=True))

@@ -48,7 +48,7 @@ class DiscoCATE(EffectEstimator, Ensemble):
 
     def _learn_one(self, sample: Sample, score: np.ndarray) -> tuple[Fitted, dict[str, Tensor]]:
         design, units = Design.of(sample.x), Units.of(sample.y, robust=self.belief == "cauchy")
-        fitted = Fitted(design=design, units=units, covariates=tuple(sample.x), kind=self.belief)
+        fitted = Fitted(design=design, units=units, kind=self.belief)
         x, t, y = (
             design(sample.x),
             torch.from_numpy(sample.t).float()[:, None],

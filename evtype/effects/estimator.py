@@ -1,5 +1,6 @@
 """What all estimators share: EconML's conventions, scikit-learn's parameters, and files."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from pydantic import Field
 from sklearn.base import BaseEstimator, clone
 from torch import Tensor
 
@@ -28,17 +30,21 @@ class Fitted(Settings):
 
     design: Design
     units: Units
-    covariates: tuple[str, ...]
+    covariates: tuple[str, ...] = ()
     kind: str = ""  # The belief or the loss that was used.
     arms: tuple[Label, Label] | None = None
     notes: tuple[str, ...] = ()
     average: Average | None = None
     rows_hash: int = 0
+    more: dict[str, Any] = Field(default_factory=dict)  # What only one estimator needs.
 
 
 class Saved(BaseEstimator):  # type: ignore[misc]
     fitted_: Fitted
     tensors_: dict[str, Tensor]
+    # Of each fitted row, and which of the given rows were fitted. These two are not saved.
+    scores_: Scores | None
+    used_: np.ndarray
 
     @property
     def _fitted(self) -> Fitted:
@@ -74,7 +80,7 @@ class Saved(BaseEstimator):  # type: ignore[misc]
 
 
 def _plain(value: Any) -> Any:
-    return str(value) if isinstance(value, Path) else np.asarray(value).tolist()
+    return os.fspath(value) if isinstance(value, os.PathLike) else np.asarray(value).tolist()
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -85,6 +91,9 @@ class EffectEstimator(Saved):
     treated: Any = None
     random_state: int = 0
     takes_doses: ClassVar[bool] = False
+
+    def _narrowed(self, sample: Sample) -> Sample:
+        return sample
 
     def _learn(self, samples: Sequence[Sample]) -> list[tuple[Fitted, dict[str, Tensor]]]:
         raise NotImplementedError
@@ -102,24 +111,21 @@ class EffectEstimator(Saved):
     ) -> list[Self]:
         """A fitted copy for each (Y, T, X). They are trained together, which is much faster."""
         require_one_of("inference", inference, ["auto", None])
-        samples = [as_sample(*t, self.control, self.treated, self.takes_doses) for t in tables]
+        given = [as_sample(*t, self.control, self.treated, self.takes_doses) for t in tables]
+        samples = [self._narrowed(sample) for sample in given]
         learned = self._learn(samples)
-        binary = [n for n, sample in enumerate(samples) if inference and sample.arms]
-        scores = dict(
-            zip(binary, doubly_robust([samples[n] for n in binary], self.random_state), strict=True)
-        )
+        asked = {n: s for n, s in enumerate(samples) if inference and s.arms and s.is_adjustable}
+        scores = dict(zip(asked, doubly_robust([*asked.values()], self.random_state), strict=True))
         copies = [clone(self) for _ in samples]
-        for n, (copy, sample, (fitted, tensors)) in enumerate(
-            zip(copies, samples, learned, strict=True)
-        ):
-            own: Scores | None = scores.get(n)
-            given = as_covariates(tables[n][2], fitted.covariates)
-            copy.tensors_, copy.scores_, copy.used_ = tensors, own, sample.used
+        for n, (copy, sample) in enumerate(zip(copies, samples, strict=True)):
+            (fitted, copy.tensors_), names = learned[n], tuple(given[n].x)
+            copy.scores_, copy.used_ = scores.get(n), sample.used
             copy.fitted_ = fitted.replace(
+                covariates=names,
                 arms=sample.arms,
                 notes=sample.notes + fitted.notes,
-                average=own and own.average,
-                rows_hash=_hash(given),
+                average=copy.scores_ and copy.scores_.average,
+                rows_hash=_hash(as_covariates(tables[n][2], names)),
             )
         return copies
 
@@ -139,7 +145,7 @@ class EffectEstimator(Saved):
 
     def ate(self, X: Any = None, *, T0: Any = None, T1: Any = None) -> float:
         """The mean of `effect(X)`; without X, the doubly robust mean over the fitted rows."""
-        if X is None and (self._fitted.average or self._fitted.covariates):
+        if X is None and self._fitted.average:
             return float(self.average_.value * (self._level(T1, 1) - self._level(T0, 0)))
         return float(self.effect(X, T0=T0, T1=T1).mean())
 

@@ -28,6 +28,10 @@ class Sample:
     used: Bool[np.ndarray, " given"]
     names: tuple[str, str]  # Of the outcome and the treatment.
     notes: tuple[str, ...]
+    # Of ancestry among the treatment, the outcome and the covariates, and whether it leaves room
+    # for an effect that adjusting could find.
+    knowledge: np.ndarray | None = None
+    is_adjustable: bool = True
 
     @property
     def is_piled(self) -> bool:

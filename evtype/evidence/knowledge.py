@@ -9,6 +9,7 @@ no confounding beyond these covariates
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from evtype.errors import EvtypeError
 from evtype.evidence.ancestry import CAUSE, OUTCOME, Matrix, closed, reachable
-from evtype.tables.sheets import no_column, spelled
+from evtype.tables.sheets import no_column, read_text, spelled
 
 MAX_CHARACTERS = 1_000_000
 Kind = Literal["upstream", "not_upstream", "earlier"]
@@ -31,6 +32,17 @@ class Fact(NamedTuple):
     first: int
     second: int
     statement: str
+
+
+def knowledge_text(given: str | Sequence[str] | Path) -> str:
+    """Statements as they are, or from the file of that name."""
+    if not isinstance(given, str | Path):
+        return "\n".join(given)
+    if isinstance(given, str) and not (len(given) < 255 and Path(given).is_file()):
+        return given
+    if not Path(given).is_file() or Path(given).stat().st_size > MAX_CHARACTERS:
+        raise EvtypeError(f"{given} is not a file under 1 MB; give a text file of statements.")
+    return read_text(Path(given))
 
 
 def read_knowledge(text: str, names: Sequence[str]) -> Matrix:

@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 POOR_OVERLAP = 0.02  # The share of rows without overlap, above which the average is suspect.
 NAMES = {"cauchy-ab": "Cauchy AB", "gaussian-ab": "Gaussian AB", "point-ab": "point AB"}
+NAMES["partial-graph"] = "partial graph"
 NAMES["discocate"] = "DiscoCATE (our reading of a draft)"
 
 
@@ -25,7 +26,7 @@ class EffectSummary:
     covariates: Sequence[str]
     arms: tuple[str, str] | None  # None for a dose.
     effects: Float[np.ndarray, " row"]
-    # The estimator's doubly robust average and the scores behind it; None for a dose.
+    # The estimator's doubly robust average and the scores behind it, if it has them.
     average: Any
     scores: Any
     notes: Sequence[str]
@@ -41,8 +42,11 @@ class EffectSummary:
                 f"{high}, which is their spread and not an interval."
             ),
         }
-        if self.arms is None:
-            return found
+        if self.average is None:
+            control = (
+                {"Arms": f"the control is {self.treatment} = {self.arms[0]}"} if self.arms else {}
+            )
+            return found | control
         sizes, (least, most) = self.average.arm_sizes, self.average.propensity_range
         low, high = map(amount, self.average.interval())
         lacking = self.average.share_without_overlap
@@ -74,6 +78,8 @@ class EffectSummary:
             f"Nothing but the covariates ({listed}) affects {both}.",
             f"No covariate is affected by {self.treatment} or {self.outcome}.",
         ]
+        if self.method == "partial-graph":
+            adjusted.append("The stated knowledge is true. Only the rows' effects make use of it.")
         return [
             *(adjusted if listed else [f"Nothing affects {both}, as in a randomised trial."]),
             "Every kind of row could have had each treatment.",

@@ -93,12 +93,16 @@ def no_column(name: str, present: Sequence[str]) -> EvtypeError:
     return EvtypeError(f"The table has no column {name!r}.{hint} Choose from: {listed}.")
 
 
-def _text_grid(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
+def read_text(path: Path) -> str:
     usual = ["utf_8", "utf_16", "cp1252"]
     decoded = from_bytes(path.read_bytes(), cp_isolation=usual, threshold=1).best()
     if decoded is None:
         raise EvtypeError(f"{path} is not text in a usual encoding; save it as UTF-8.")
-    text = str(decoded).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return str(decoded).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _text_grid(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
+    text = read_text(path)
     lines = list(islice(io.StringIO(text[: 10**7]), HEADER_WITHIN))
     tops = {
         separator: [

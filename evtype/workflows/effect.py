@@ -13,10 +13,12 @@ from evtype.effects.abduction import Coupling
 from evtype.effects.abhte import ABHTE, BASELINES, Baseline
 from evtype.effects.discocate import DiscoCATE
 from evtype.effects.estimator import EffectEstimator
+from evtype.effects.partial.estimator import PartialGraph
 from evtype.errors import EvtypeError, require_one_of
 from evtype.files import check_outputs, write_text
 from evtype.reporting.effect_summary import EffectSummary
 from evtype.reporting.saving import SIGNATURE
+from evtype.runs.shipped import RunLike
 from evtype.settings import choices
 from evtype.tables import write_table
 from evtype.tables.columns import Table, read_columns, shown
@@ -27,8 +29,9 @@ METHODS: dict[str, Callable[..., EffectEstimator]] = {
     **{f"{belief}-ab": partial(ABHTE, belief) for belief in ("cauchy", "gaussian", "point")},
     **{name.replace("_", "-"): partial(Baseline, name) for name in BASELINES},
     "discocate": DiscoCATE,
+    "partial-graph": PartialGraph,
 }
-OF_MEANS = ("gaussian-ab", "tarnet", "cfr-mmd", "discocate")
+OF_MEANS = ("gaussian-ab", "tarnet", "cfr-mmd", "discocate", "partial-graph")
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ def effect(
     control: Any = None,
     treated: Any = None,
     coupling: str | None = None,
+    knowledge: str | Sequence[str] | Path | None = None,
+    run: RunLike | None = None,
     report: str | Path | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
@@ -67,11 +72,16 @@ def effect(
         require_one_of("coupling", coupling, choices(Coupling))
         if method != "auto" and not method.endswith("-ab"):
             raise EvtypeError(f"{method} has no hidden unit to couple; leave the coupling out.")
-    out, report = check_outputs([table], (out, HEADER), (report, SIGNATURE))
+    own = {name: v for name, v in {"knowledge": knowledge, "run": run}.items() if v is not None}
+    if own and method != "partial-graph":
+        raise EvtypeError(f"Only partial-graph takes --{next(iter(own))}; choose that method.")
+    inputs = [table, knowledge if isinstance(knowledge, Path) else None]
+    out, report = check_outputs(inputs, (out, HEADER), (report, SIGNATURE))
     columns = read_columns(table, [outcome, treatment], covariates, sheet, decimal)
     (y, t), x = columns.named, columns.covariates
 
-    estimator = METHODS[method](control=control, treated=treated, random_state=seed).fit(y, t, X=x)
+    estimator = METHODS[method](control=control, treated=treated, random_state=seed, **own)
+    estimator.fit(y, t, X=x)
     fitted, notes = estimator.fitted_, [*columns.notes, *estimator.fitted_.notes]
     if method == "auto":
         method = f"{fitted.kind}-ab"

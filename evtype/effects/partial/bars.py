@@ -1,6 +1,7 @@
 """A distribution of equal bars between two half-normal tails."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,6 +75,13 @@ class Bars:
             spread[..., part] = sd**2 * (1 - HALF_NORMAL_MEAN**2)
         mean = (mass * middle).sum(-1)
         return mean, (mass * (spread + (middle - mean[..., None]) ** 2)).sum(-1)
+
+    @staticmethod
+    def joined(parts: Sequence["Bars"]) -> "Bars":
+        """Along the first axis, in double precision."""
+        columns = zip(*((part.log_mass, part.tail_sd) for part in parts), strict=True)
+        log_mass, tail_sd = (torch.cat(column).double() for column in columns)
+        return Bars(log_mass.log_softmax(-1), tail_sd)
 
     def mixed(self) -> "Bars":
         """The equal mixture along the first axis; each tail keeps its mean."""

@@ -1,0 +1,178 @@
+"""The partial-graph model as an estimator. Fitting only stores the table: it learns in context."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+from jaxtyping import Float, Int
+from safetensors.torch import load_file
+from torch import Tensor
+
+from evtype.effects.design import Design, Units
+from evtype.effects.estimator import EffectEstimator, Fitted
+from evtype.effects.partial.bars import BarLaw, Bars
+from evtype.effects.partial.network import GraphConfig, GraphNetwork
+from evtype.effects.sample import Sample
+from evtype.errors import EvtypeError
+from evtype.evidence.ancestry import CAUSE, NO, OUTCOME, UNKNOWN, YES
+from evtype.evidence.knowledge import knowledge_text, read_knowledge
+from evtype.evidence.tasks import Tasks
+from evtype.runs.shipped import MODEL, WEIGHTS, RunLike, find_finished
+from evtype.settings import Settings
+
+QUERIES_AT_ONCE = 2048
+
+
+class _Basis(Settings):
+    """What is kept of the run, and the treatment's centre and spread."""
+
+    shape: GraphConfig
+    dose: tuple[float, float]
+
+
+def _subsets(
+    rows: Float[np.ndarray, "row column"], is_binary: bool, length: int, most: int, seed: int
+) -> Int[np.ndarray, "subset row"]:
+    # Sorted first, so that the subsets do not depend on the order of the table's rows.
+    order = np.random.default_rng(seed).permutation(np.lexsort(rows.T.round(4)))
+    # Each arm is spread evenly, so that no subset misses a rare one.
+    by_arm = pd.Series(range(len(rows))).groupby(rows[order, CAUSE] * is_binary)
+    order = order[np.argsort(by_arm.rank(pct=True).to_numpy(), kind="stable")]
+    n_subsets = min(most, -(-len(rows) // length))
+    starts = np.arange(n_subsets)[:, None] * len(rows) // n_subsets
+    return order[(starts + np.arange(min(length, len(rows)))) % len(rows)]
+
+
+@dataclass(eq=False, repr=False)
+class PartialGraph(EffectEstimator):
+    """`knowledge` is statements as text, a list of them, or the `Path` of a file of them.
+
+    A table longer than the run's context is read as up to `subsets` subsets, which are averaged.
+    """
+
+    knowledge: str | Sequence[str] | Path = ""
+    run: RunLike = "partial_graph"
+    subsets: int = 16
+    takes_doses: ClassVar[bool] = True
+
+    def _matrix(self, sample: Sample) -> np.ndarray:
+        outcome, treatment = sample.names
+        return read_knowledge(knowledge_text(self.knowledge), [treatment, outcome, *sample.x])
+
+    def _narrowed(self, sample: Sample) -> Sample:
+        """Holding a consequence fixed would hide the part of the effect that passes through it."""
+        matrix = self._matrix(sample)
+        is_later = (matrix[[CAUSE, OUTCOME], 2:] == YES).any(0)
+        notes = [
+            f"Column {name!r} is known to be downstream, and is left out."
+            for name in sample.x.columns[is_later]
+        ]
+        if is_ruled_out := matrix[CAUSE, OUTCOME] == NO:
+            notes.append(
+                "The knowledge rules out any effect, so what is left is the model's error."
+            )
+        kept = np.r_[True, True, ~is_later]
+        return replace(
+            sample,
+            x=sample.x.loc[:, ~is_later],
+            notes=(*sample.notes, *notes),
+            knowledge=matrix[np.ix_(kept, kept)],
+            is_adjustable=not is_ruled_out,
+        )
+
+    def _learn(self, samples: Sequence[Sample]) -> list[tuple[Fitted, dict[str, Tensor]]]:
+        if self.subsets not in range(1, 10_001):
+            raise EvtypeError(
+                f"subsets = {self.subsets!r}; choose a whole number from 1 to 10,000."
+            )
+        path, manifest = find_finished(self.run)
+        if manifest.settings.get("tasks", {}).get("relation") != "ancestry":
+            raise EvtypeError(
+                f"{path} is not a partial-graph model trained on ancestry; give one that "
+                "`evtype train --preset partial_graph` made."
+            )
+        weights = load_file(path / MODEL / WEIGHTS)
+        return [self._store(sample, manifest.settings, weights) for sample in samples]
+
+    def _store(
+        self, sample: Sample, settings: dict[str, Any], weights: dict[str, Tensor]
+    ) -> tuple[Fitted, dict[str, Tensor]]:
+        design, units = Design.of(sample.x, ramps=False), Units.of(sample.y, robust=False)
+        if design.n_inputs > (room := settings["prior"]["nodes"][1] - 2):
+            raise EvtypeError(
+                f"The table is too wide: its covariates make {design.n_inputs} columns, counting one "
+                f"for each label, and this run reads at most {room}. Choose fewer, or another method."
+            )
+        dose, length = (sample.t.mean(), sample.t.std()), settings["tasks"]["rows"][1]
+        t = torch.from_numpy((sample.t - dose[0]) / dose[1]).float()
+        rows = torch.column_stack([t, units.target(sample.y), design(sample.x)])
+        picks = _subsets(
+            rows.numpy(), sample.arms is not None, length, self.subsets, self.random_state
+        )
+
+        source = [2 + sample.x.columns.get_loc(c.name) for c in design.columns for _ in c.centre]
+        source = [CAUSE, OUTCOME, *source]
+        assert sample.knowledge is not None
+        knowledge = sample.knowledge[np.ix_(source, source)]
+        # Nothing was said of how the indicators of one column bear on each other.
+        knowledge[np.equal.outer(source, source) & ~np.eye(len(source), dtype=bool)] = UNKNOWN
+        basis = _Basis(shape=settings["model"], dose=dose)
+        notes = [f"The model read {picks.size:,} of the rows, as {len(picks)} subsets."] * (
+            picks.size < len(rows)
+        )
+        notes += ["The model was not trained on binary outcomes."] * (len(np.unique(sample.y)) == 2)
+        fitted = Fitted(design=design, units=units, notes=tuple(notes), more=basis.model_dump())
+        return fitted, {
+            **weights,
+            "/context": rows[picks],
+            "/knowledge": torch.from_numpy(knowledge),
+        }
+
+    @property
+    def _basis(self) -> _Basis:
+        return _Basis.parse(self._fitted.more)
+
+    @torch.inference_mode()
+    def _laws(self, x: Tensor | None, t: Any) -> Sequence[BarLaw]:
+        """For a few rows at a time. Without `x` the covariates are left to take their course."""
+        basis, units, context = self._basis, self._fitted.units, self.tensors_["/context"].numpy()
+        with torch.device("meta"):
+            network = GraphNetwork(basis.shape)
+        network.load_state_dict({n: self.tensors_[n] for n in network.state_dict()}, assign=True)
+        covariates = np.zeros((1, context.shape[2] - 2)) if x is None else x.numpy()
+        t, rows = np.broadcast_arrays(np.atleast_1d(t), np.arange(len(covariates)))
+        scaled = (t - basis.dose[0]) / basis.dose[1]
+        queries = np.column_stack([scaled, 0 * scaled, covariates[rows]]).astype(np.float32)
+        about = {
+            "masked": np.array([x is None]),
+            "knowledge": self.tensors_["/knowledge"][None].numpy(),
+        }
+        laws = []
+        for some in np.split(queries, range(QUERIES_AT_ONCE, len(queries), QUERIES_AT_ONCE)):
+            each = [
+                network(Tasks(context=own[None], queries=some[None], **about)) for own in context
+            ]
+            laws.append(BarLaw(Bars.joined(each).mixed(), units.centre, units.spread))
+        return laws
+
+    def law(self, X: Any = None, *, T: Any) -> BarLaw:
+        """The outcome's distribution under do(T): for each row of X, or without X for each T."""
+        laws = self._laws(None if X is None else self._inputs(X), self._level(T, 1))
+        return replace(laws[0], bars=Bars.joined([law.bars for law in laws]))
+
+    def _change(self, x: Tensor | None, low: Any, high: Any) -> Float[np.ndarray, " row"]:
+        before, after = (
+            np.concatenate([law.mean() for law in self._laws(x, t)]) for t in (low, high)
+        )
+        return after - before
+
+    def effect(self, X: Any = None, *, T0: Any = None, T1: Any = None) -> Float[np.ndarray, " row"]:
+        """The change in the mean. For a dose with no T0 and T1, it is per unit, over mean ± 1 sd."""
+        x, (centre, spread) = None if X is None else self._inputs(X), self._basis.dose
+        if self._fitted.arms is None and T0 is None and T1 is None:
+            return self._change(x, centre - spread, centre + spread) / (2 * spread)
+        return self._change(x, self._level(T0, 0), self._level(T1, 1))
