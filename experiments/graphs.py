@@ -1,4 +1,4 @@
-"""The partial-graph model: how to condition it, what knowledge buys, and what wrong knowledge costs."""
+"""The partial-graph model: how to condition it, what knowledge buys, and what errors cost."""
 
 from itertools import product
 

@@ -13,7 +13,7 @@ MMD_ROWS = 64  # Of each batch, since the kernel's cost is quadratic.
 
 
 class Plain(Network):
-    """`loss` is a family's likelihood, or huber, squared or logistic, which leave the scale idle."""
+    """`loss` is a family, or one of huber, squared and logistic, which leave the scale idle."""
 
     def __init__(self, trunk: Trunk, loss: str, n_outputs: int = 2) -> None:
         super().__init__(trunk)

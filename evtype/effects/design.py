@@ -85,8 +85,8 @@ class Design(Settings):
         design = cls(columns=tuple(Column.of(name, varied[name], n_ramps) for name in varied))
         if design.n_plain > MAX_INPUTS or design.n_inputs * len(table) > MAX_CELLS:
             raise EvtypeError(
-                f"The covariates make {design.n_inputs:,} inputs for {len(table):,} rows. The limits "
-                f"are {MAX_INPUTS:,} inputs and {MAX_CELLS:,} numbers; use fewer columns or rows."
+                f"The covariates make {design.n_inputs:,} inputs for {len(table):,} rows. The "
+                f"limits are {MAX_INPUTS:,} inputs and {MAX_CELLS:,} numbers; use fewer."
             )
         return design
 

@@ -51,8 +51,7 @@ class DiscoSCM(Ensemble):
         )
 
     def fit(self, Y: Any, *, X: Any) -> Self:
-        vars(self).update(vars(self.fit_each([(Y, X)])[0]))
-        return self
+        return self._become(self.fit_each([(Y, X)])[0])
 
     def fit_each(self, tables: Sequence[tuple[Any, Any]]) -> list[Self]:
         """A fitted copy for each (Y, X), trained together. Rows without an outcome are left out."""

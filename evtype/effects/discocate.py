@@ -56,7 +56,7 @@ class DiscoCATE(EffectEstimator, Ensemble):
         )
         half = folds(sample.t, 2, self.random_state)
         halves = [Rows(x[half != k], t[half != k], y[half != k]) for k in (0, 1)]
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for k, weights in enumerate(self._fit_networks([fitted] * 2, halves)):
             rng = np.random.default_rng(self.random_state)
             donors = rng.permutation(np.flatnonzero(half == k))[:MAX_DONORS]

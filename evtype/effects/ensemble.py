@@ -41,7 +41,8 @@ class Ensemble(Saved):
     def _fit_networks(
         self, about: Sequence[Fitted], tables: Sequence[Rows]
     ) -> list[dict[str, Tensor]]:
-        alike, weights = defaultdict(list), {}
+        alike = defaultdict(list)
+        weights: dict[int, dict[str, Tensor]] = {}
         for number, (fitted, rows) in enumerate(zip(about, tables, strict=True)):
             alike[fitted.kind, rows.q.shape[1]].append(number)
         for numbers in alike.values():

@@ -52,6 +52,12 @@ class Saved(BaseEstimator):  # type: ignore[misc]
             raise EvtypeError(f"This {type(self).__name__} is not fitted yet; call fit first.")
         return self.fitted_
 
+    def _become(self, fitted: Self) -> Self:
+        for name, value in vars(fitted).items():
+            if name.endswith("_"):
+                setattr(self, name, value)
+        return self
+
     def _inputs(self, X: Any) -> Float[Tensor, "row input"]:
         return self._fitted.design(as_covariates(X, self._fitted.covariates))
 
@@ -103,8 +109,7 @@ class EffectEstimator(Saved):
 
     def fit(self, Y: Any, T: Any, *, X: Any = None, inference: str | None = "auto") -> Self:
         """With `inference=None` the doubly robust average, and so `ate_interval`, is skipped."""
-        vars(self).update(vars(self.fit_each([(Y, T, X)], inference)[0]))
-        return self
+        return self._become(self.fit_each([(Y, T, X)], inference)[0])
 
     def fit_each(
         self, tables: Sequence[tuple[Any, Any, Any]], inference: str | None = "auto"

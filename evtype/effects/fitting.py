@@ -136,10 +136,11 @@ def _train(
 
     def mean_loss(rows: Tensor, in_training: bool, widen: float = 0.0) -> Tensor:
         counted = (held_out[every, rows] != in_training).mT.flatten(0, 1)
-        losses = network.losses(*(part[every, rows] for part in data), widen)  # type: ignore[call-arg]
+        x, q, y = (part[every, rows] for part in data)
+        losses = network.losses(x, q, y, widen)
         return losses.where(counted, 0).sum(1) / counted.sum(1).clamp(min=1)
 
-    parameters = list(network.parameters())
+    parameters: list[Tensor] = list(network.parameters())
     optimizer = torch.optim.Adam(parameters, RATE, betas=(0.9, 0.99), fused=True)
     checked = torch.linspace(0, held_out.shape[1] - 1, min(held_out.shape[1], MAX_CHECKED_ROWS))
     best, kept = torch.full_like(strength, torch.inf), [p.detach().clone() for p in parameters]

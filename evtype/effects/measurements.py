@@ -33,7 +33,7 @@ class Study:
 
 
 def effect_error(estimated: Float[np.ndarray, " row"], study: Study) -> dict[str, Any]:
-    """The median and root-mean-square error, the ranking, and the regret of treating if positive."""
+    """Median and root-mean-square errors, the ranking, and the regret of treating if positive."""
     if study.truth_layer == "trial" or study.effects is None:
         raise EvtypeError(
             "No row's true effect is known here, so there is no effect error. Measure the factual "

@@ -112,8 +112,8 @@ def as_sample(
     for arm, label in enumerate(arms or ()):
         if (count := (t[used] == arm).sum()) < MIN_PER_ARM:
             raise EvtypeError(
-                f"Only {count} rows have {treatment.name} = {shown(label)} and an outcome, and each "
-                f"arm needs {MIN_PER_ARM}; give more, with one row for each unit."
+                f"Only {count} rows have {treatment.name} = {shown(label)} and an outcome, and "
+                f"each arm needs {MIN_PER_ARM}; give more, with one row for each unit."
             )
     if used.sum() < 2 * MIN_PER_ARM:
         raise EvtypeError(f"Only {used.sum()} rows are whole; give {2 * MIN_PER_ARM} or more.")

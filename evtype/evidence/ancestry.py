@@ -21,7 +21,7 @@ def reachable(edges: Relation) -> Relation:
 
 
 def closed(yes: Relation, no: Relation) -> Matrix:
-    """Add all that follows. If a is not upstream of d, nothing below a is upstream of any above d."""
+    """Add what follows. If a is not upstream of d, nothing below a is upstream of any above d."""
     itself = np.eye(yes.shape[-1], dtype=bool)
     yes = reachable(yes)
     downwards = (yes | itself).mT

@@ -5,15 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from evtype.evidence.ancestry import CAUSE, OUTCOME
+from evtype.evidence.contexts import PROBE_SIZE
 from evtype.evidence.records import Evidence, snap
 from evtype.evidence.stream import QUERY_RANGE
 from evtype.worlds import PASSIVE
 
-CAUSE, OUTCOME = 0, 1  # The first two columns.
+ENOUGH_PROBES = 30
 
 
 @dataclass(frozen=True)
 class Records:
+    """The cause and the outcome are the first two columns."""
+
     values: Float[np.ndarray, "row variable"]
     is_experiment: Bool[np.ndarray, " row"]
 
@@ -66,15 +70,20 @@ def draw_contexts(
     rng: np.random.Generator,
 ) -> Evidence:
     """With `counts` of passive rows and experiments. Columns of noise make up `n_variables`."""
-    picks = []
+    picks, (centre, spread) = [], records.scale()
     for experiments, count in zip((False, True), counts, strict=True):
         if count:
             groups = records.groups(experiments)
+            if experiments and not records.is_binary:
+                # Choosing by the value that was set biases nothing, and looks more like training.
+                size = np.abs(records.values[groups[0], CAUSE] - centre[CAUSE]) / spread[CAUSE]
+                usual = groups[0][(size >= PROBE_SIZE[0]) & (size <= PROBE_SIZE[1])]
+                groups = [usual] if len(usual) >= ENOUGH_PROBES else groups
             drawn = np.stack([rng.choice(rows, (n_contexts, count)) for rows in groups])
             # Arms take turns, in a random order.
             turn = (np.arange(count) + rng.integers(2, size=(n_contexts, 1))) % len(groups)
             picks.append(np.take_along_axis(drawn, rng.permuted(turn, axis=1)[None], 0)[0])
-    rows, (centre, spread) = np.hstack(picks), records.scale()
+    rows = np.hstack(picks)
     noise = rng.normal(size=(*rows.shape, n_variables - len(centre)))
     values = np.concatenate([(records.values[rows] - centre) / spread, noise], 2)
     # Each context names the columns afresh, so that no name's quirks survive the average.

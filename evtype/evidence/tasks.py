@@ -65,7 +65,7 @@ def column_nodes(worlds: Worlds) -> Int[np.ndarray, "world column"]:
 def true_relation(
     worlds: Worlds, relation: str = "ancestry"
 ) -> Int[np.ndarray, "world column column"]:
-    edges, nodes = worlds.weight.any(3).mT, column_nodes(worlds)
+    edges, nodes = worlds.weight.astype(bool).sum(3).mT > 0, column_nodes(worlds)
     edges = reachable(edges) if relation == "ancestry" else edges
     return complete(edges[np.arange(len(worlds))[:, None, None], nodes[..., None], nodes[:, None]])
 

@@ -65,6 +65,9 @@ class Asked:
             value, low, high = map(amount, self.data_slopes[name])
             line = f"; least squares {value} ({low} to {high})" * ("nan" not in value)
             lines.append(f"  {name}: model {amount(slope)}{line}")
+        lines.append(
+            "The model reads a few rows at a time, and so shrinks every slope towards zero."
+        )
         lines += ["", self.verdict(), *(f"Note: {note}" for note in self.notes)]
         if self.unlike:
             lines += [

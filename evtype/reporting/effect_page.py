@@ -26,7 +26,7 @@ def draw_overlap(axes: Axes, summary: EffectSummary) -> None:
     for arm, (name, colour) in enumerate([("control", BLUE), ("treated", VERMILION)]):
         own = chance[t == arm]
         share = np.full(len(own), 1 / len(own))
-        axes.hist(own, 40, (0, 1), weights=share, color=colour, alpha=0.55, label=name)
+        axes.hist(own, 40, range=(0, 1), weights=share, color=colour, alpha=0.55, label=name)
     axes.set(title="Overlap between the arms", xlabel="chance of treatment", ylabel="share of arm")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.22))

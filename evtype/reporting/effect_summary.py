@@ -37,12 +37,12 @@ class EffectSummary:
         found = {
             "Method": NAMES.get(self.method, self.method),
             "Each row's effect": (
-                f"the change in the {self.contrast} of {self.outcome} {change}, among rows with its "
-                f"covariates. These average {amount(self.effects.mean())}; 90% lie from {low} to "
-                f"{high}, which is their spread and not an interval."
+                f"the change in the {self.contrast} of {self.outcome} {change}, among rows with "
+                f"its covariates. These average {amount(self.effects.mean())}; 90% lie from {low} "
+                f"to {high}, which is their spread and not an interval."
             ),
         }
-        if self.average is None:
+        if self.average is None or self.arms is None:
             control = (
                 {"Arms": f"the control is {self.treatment} = {self.arms[0]}"} if self.arms else {}
             )
@@ -55,8 +55,8 @@ class EffectSummary:
         )
         return {
             "Average effect": (
-                f"{amount(self.average.value)} on the mean of {self.outcome} (95% interval {low} to "
-                f"{high}; cross-fitted, doubly robust)"
+                f"{amount(self.average.value)} on the mean of {self.outcome} (95% interval "
+                f"{low} to {high}; cross-fitted, doubly robust)"
             ),
             "Arms": (
                 f"the control is {self.treatment} = {self.arms[0]} ({sizes[0]:,} rows), and the "

@@ -123,14 +123,14 @@ def _words_or_dates(name: str, text: pd.Series) -> pd.Series:
     if is_number.mean() > 0.9 or present[is_number].nunique() > 10:
         odd = present[~is_number] if not is_number.all() else present[present.str.contains(",")]
         raise EvtypeError(
-            f"Column {name!r} holds numbers, but row {odd.index[0]} has {odd.iloc[0][:40]!r}; write "
-            "it like the others, or leave the cell empty."
+            f"Column {name!r} holds numbers, but row {odd.index[0]} has {odd.iloc[0][:40]!r}; "
+            "write it like the others, or leave the cell empty."
         )
     return text.str.replace(r"\s+", " ", regex=True).astype(object).where(text.notna(), np.nan)
 
 
 def _dates(name: str, text: pd.Series) -> pd.Series:
-    text = text.str.upper().astype(object).where(text.notna())
+    text = text.str.title().astype(object).where(text.notna())
     first = text.dropna().iloc[0]
     with warnings.catch_warnings(action="ignore"):  # About dayfirst, which is tried both ways.
         formats = [guess_datetime_format(first, dayfirst=order) for order in (False, True)]

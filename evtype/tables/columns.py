@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,15 +14,17 @@ from evtype.errors import EvtypeError
 from evtype.tables.cells import typed
 from evtype.tables.sheets import no_column, read_cells, spelled
 
-Table = str | Path | pd.DataFrame
+Table: TypeAlias = str | Path | pd.DataFrame
 Label = float | str
 ID_NAME = re.compile(r"(.*[ _.-])?id|id[ _.-].*|index|row([ _]?(names?|number))?|unnamed: \d+|#")
 OFF = re.compile(
     r"no|n|false|off|none|controls?|ctrl|placebo|sham|baseline|comparison|usual care|passive"
-    r"|obs(erved|ervation(al)?)?|survey|un(treated|exposed)|(no|not|non)[ _-].*|(control|placebo)[ _-].*"
+    r"|obs(erved|ervation(al)?)?|survey|un(treated|exposed)"
+    r"|(no|not|non|control|placebo)[ _-].*"
 )
 ON = re.compile(
-    r"yes|y|true|on|t|treat(ed|ment)?([ _-].*)?|exposed|active|intervention|experiment(al)?|trial|rct|do"
+    r"yes|y|true|on|t|treat(ed|ment)?([ _-].*)?|exposed|active"
+    r"|intervention|experiment(al)?|trial|rct|do"
 )
 
 

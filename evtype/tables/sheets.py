@@ -145,7 +145,7 @@ def _sheet_grid(path: Path, wanted: Sequence[str], sheet: str | None) -> pd.Data
         ]
         if not names:
             require_one_of("sheet", sheet, book.sheet_names)
-        grids = {name: book.parse(name, **options) for name in names}
+        grids = {name: pd.read_excel(book, name, **options) for name in names}
     tops = {name: grid.head(HEADER_WITHIN).to_numpy().tolist() for name, grid in grids.items()}
     fitting = [name for name, top in tops.items() if _header_row(top, wanted) is not None]
     if not fitting:

@@ -13,7 +13,8 @@ from scipy.stats import skew
 from evtype import stats
 from evtype.errors import EvtypeError
 from evtype.evidence import Queries
-from evtype.evidence.borrowed import CAUSE, OUTCOME, Records, draw_contexts
+from evtype.evidence.ancestry import CAUSE, OUTCOME
+from evtype.evidence.borrowed import Records, draw_contexts
 from evtype.evidence.contexts import DEFAULT_COUNTS
 from evtype.files import check_outputs
 from evtype.reporting.asked import Asked, draw_asked
@@ -81,10 +82,10 @@ def ask(
         error = y.std(0, ddof=1) / n_contexts**0.5
         curves.append({"evidence": name, "treatment": x, "outcome": y.mean(0), "draw_error": error})
         slopes[name] = np.polyfit(x, y.mean(0), 1)[0]
-    pooled = np.polyfit(*records.values[:, [CAUSE, OUTCOME]].T, 1)
+    pooled = np.polyfit(records.values[:, CAUSE], records.values[:, OUTCOME], 1)
     curves.append({"evidence": "least_squares", "treatment": x, "outcome": np.polyval(pooled, x)})
 
-    kinds = {"passive": ~records.is_experiment, "experiments": records.is_experiment, "both": ...}
+    kinds = {"passive": ~records.is_experiment, "experiments": records.is_experiment, "both": records.is_experiment | True}
     asked = Asked(
         treatment=names[0],
         outcome=names[1],

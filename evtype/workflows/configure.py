@@ -5,8 +5,9 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from evtype.errors import require_one_of
+from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence import EvidenceConfig
+from evtype.lm.config import ModelConfig
 from evtype.settings import Settings, nest, read_toml
 from evtype.workflows.config import (
     TRAINING_WORLDS,
@@ -61,6 +62,13 @@ def configure(
     if basis.evidence.type in SHORT_RUNS:
         defaults["training"] = {"steps": SHORT_RUNS[basis.evidence.type]}
     return RunConfig.parse(reduce(_lay_over, layers, defaults))
+
+
+def configure_gpt(config: str | Path | None, settings: Mapping[str, Any]) -> RunConfig:
+    resolved = configure(None, config, settings)
+    if not isinstance(resolved, RunConfig) or not isinstance(resolved.model, ModelConfig):
+        raise EvtypeError("The demo patches a GPT; use `train` for another kind of network.")
+    return resolved
 
 
 def with_flags(settings: Mapping[str, Any] | None, **flags: Any) -> dict[str, Any]:

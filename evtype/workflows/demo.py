@@ -18,8 +18,8 @@ from evtype.runs.shipped import ARMS
 from evtype.scoring import noise_floor
 from evtype.settings import Settings
 from evtype.tables import read_table, write_table
-from evtype.workflows.config import RunConfig, is_numeric
-from evtype.workflows.configure import configure, with_flags
+from evtype.workflows.config import RunConfig
+from evtype.workflows.configure import configure_gpt, with_flags
 from evtype.workflows.jobs import Job, run_jobs, worker_devices
 from evtype.workflows.networks import network_of
 from evtype.workflows.patch import patch
@@ -56,7 +56,7 @@ def demo(
     if "evidence.type" in (settings or {}):
         raise EvtypeError("The demo trains three evidence types; use `train` to choose one.")
     flags = {arm: with_flags(settings, evidence=arm, seed=seed, steps=steps) for arm in ARMS}
-    arms = _Demo(**{arm: configure(None, config, flags[arm]) for arm in ARMS})
+    arms = _Demo(**{arm: configure_gpt(config, flags[arm]) for arm in ARMS})
     _check(arms.obs_probe)
     # The longest job comes first, so that the other two share the second core.
     jobs = [
@@ -76,8 +76,6 @@ def demo(
 
 
 def _check(mixed: RunConfig) -> None:
-    if is_numeric(mixed.model):
-        raise EvtypeError("The demo patches a GPT; use `train` for a numeric network.")
     network_of(mixed).check()
     if not any(case.slope_true.any() for case in mixed.battery(n_rep=1).cases()):
         raise EvtypeError("No test world has an effect whose sign to score; choose other worlds.")

@@ -46,7 +46,7 @@ class Job(Settings):
             tasks = self.config.stream("test", 1)
             write_table(
                 under_knowledge(run.model(self.device), tasks, TEST_TASKS), self.folder / SCORES
-            )  # type: ignore[arg-type]
+            )
         elif self.score and isinstance(self.config, RunConfig):
             readers = {run.arm: run.reader(self.device)}
             scores = score_readers(readers, self.config.battery(), self.config.main_conditions)

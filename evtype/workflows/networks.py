@@ -44,7 +44,7 @@ class Network(Protocol):
 
     def validate(self, model: Any) -> dict[str, float]: ...
     def save(self, model: Any, folder: Path) -> None: ...
-    def load(self, folder: Path) -> nn.Module: ...
+    def load(self, folder: Path) -> Any: ...
     def tokens_per_step(self) -> float: ...
     def least_batch(self) -> int: ...
     def activations(self, n_contexts: float) -> float:
@@ -58,7 +58,7 @@ class _PlainWeights:
         folder.mkdir()
         (folder / WEIGHTS).write_bytes(save({k: v.cpu() for k, v in model.state_dict().items()}))
 
-    def load(self, folder: Path) -> nn.Module:
+    def load(self, folder: Path) -> Any:
         model = self.new()
         model.load_state_dict(load_file(folder / WEIGHTS))
         return model.requires_grad_(False)
@@ -151,7 +151,7 @@ class _Language(_Reading[ModelConfig]):
     def save(self, model: GPT, folder: Path) -> None:
         save_llama(model, folder)
 
-    def load(self, folder: Path) -> GPT:
+    def load(self, folder: Path) -> Any:
         return load_llama(folder, self.shape)
 
     def rows(self, n_records: float, n_variables: float) -> float:

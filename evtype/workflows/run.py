@@ -3,7 +3,7 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from torch import nn
 
@@ -42,7 +42,8 @@ class Run(Generic[C]):
     def arm(self) -> str:
         return self._lab_config.evidence.type
 
-    def model(self, device: str = "auto") -> nn.Module:
+    def model(self, device: str = "auto") -> Any:
+        """The trained `nn.Module`."""
         return network_of(self.config).load(self.path / MODEL).to(pick_device(device))
 
     def reader(self, device: str = "auto", decoding: Decoding = "expectation") -> Reader:

@@ -14,7 +14,7 @@ from evtype.reporting.world_figures import world_figure
 from evtype.runs.shipped import RunLike
 from evtype.scoring.battery import DrawnCase
 from evtype.scoring.scorer import ask
-from evtype.workflows.configure import configure
+from evtype.workflows.configure import configure_gpt
 from evtype.workflows.lens import plain_prompts
 from evtype.workflows.run import open_reading_run
 from evtype.worlds import (
@@ -44,7 +44,7 @@ def show(
     """Describe a test world, and draw it to `out` if given. A run adds its answers and format."""
     path = None if out is None else check_picture(out)
     opened = None if run is None else open_reading_run(run)
-    config = opened.config if opened else configure(settings={"worlds": worlds or {}})
+    config = opened.config if opened else configure_gpt(None, {"worlds": worlds or {}})
     chosen = config.battery(worlds, **battery)
     (case,) = chosen.cases([world])
     evidence = under(condition, case.evidence)

@@ -104,8 +104,9 @@ class PartialGraph(EffectEstimator):
         design, units = Design.of(sample.x, ramps=False), Units.of(sample.y, robust=False)
         if design.n_inputs > (room := settings["prior"]["nodes"][1] - 2):
             raise EvtypeError(
-                f"The table is too wide: its covariates make {design.n_inputs} columns, counting one "
-                f"for each label, and this run reads at most {room}. Choose fewer, or another method."
+                f"The table is too wide: its covariates make {design.n_inputs} columns, counting "
+                f"one for each label, and this run reads at most {room}. Choose fewer, or another "
+                "method."
             )
         dose, length = (sample.t.mean(), sample.t.std()), settings["tasks"]["rows"][1]
         t = torch.from_numpy((sample.t - dose[0]) / dose[1]).float()
@@ -171,7 +172,7 @@ class PartialGraph(EffectEstimator):
         return after - before
 
     def effect(self, X: Any = None, *, T0: Any = None, T1: Any = None) -> Float[np.ndarray, " row"]:
-        """The change in the mean. For a dose with no T0 and T1, it is per unit, over mean ± 1 sd."""
+        """The change in the mean. For a dose without T0 and T1: per unit, over its mean ± 1 sd."""
         x, (centre, spread) = None if X is None else self._inputs(X), self._basis.dose
         if self._fitted.arms is None and T0 is None and T1 is None:
             return self._change(x, centre - spread, centre + spread) / (2 * spread)

@@ -102,7 +102,8 @@ class _Attention(nn.Module):
         parts = [part.flatten(2, 3).transpose(1, 2) for part in self._project(readers, read)]
         # On a CPU the fused kernel is several times slower in bfloat16.
         with torch.autocast("cpu", enabled=False):
-            mixed = F.scaled_dot_product_attention(*(p.float() if p.is_cpu else p for p in parts))
+            q, k, v = (part.float() if part.is_cpu else part for part in parts)
+            mixed = F.scaled_dot_product_attention(q, k, v)
         return self.out(mixed.transpose(1, 2).reshape(readers.shape))
 
 
@@ -118,7 +119,7 @@ class _Block(nn.Module):
             self.away = nn.Parameter(2 + torch.randn(config.heads))
 
     def bias(self, knowledge: Knowledge) -> Float[Tensor, "task 1 #head reader read"]:
-        """Effects read their causes, so the matrix is transposed. A column may always read itself."""
+        """Effects read their causes, so the matrix is transposed. Each column may read itself."""
         other = ~torch.eye(knowledge.shape[-1], dtype=torch.bool, device=knowledge.device)
         yes, no = ((knowledge.mT[:, None, None] == answer) & other for answer in (YES, NO))
         if "soft" in self.conditioning:

@@ -1,0 +1,153 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evtype import EvtypeError
+from evtype.tables import sheets
+from evtype.tables.cells import typed
+from evtype.tables.columns import read_columns, two_labels
+
+CLEAN = pd.DataFrame(
+    {
+        "arm": ["yes", "no", "no", "yes"],
+        "pay": [1250.5, 80.25, np.nan, -3.0],
+        "town": ["são paulo", "bern, west", "bern, west", "são paulo"],
+        "age": [31.0, 44.0, 25.0, 58.0],
+    }
+)
+TEXT = CLEAN.to_csv(index=False)
+EUROPEAN = CLEAN.to_csv(index=False, sep=";", decimal=",")
+SAVED = {
+    "clean": TEXT.encode(),
+    "semicolons": EUROPEAN.encode(),
+    "thousands": EUROPEAN.replace("1250,5", "1.250,50 €").encode(),
+    "tabs": CLEAN.to_csv(index=False, sep="\t").encode(),
+    "byte-order mark": TEXT.encode("utf-8-sig"),
+    "utf-16": TEXT.encode("utf-16"),
+    "windows": TEXT.replace("\n", "\r\n").encode("cp1252"),
+    "blank rows": TEXT.replace("\n", "\n\n,,,\n").encode(),
+    "title and note": f"Pay, by arm\n\n{TEXT}\nSource: our survey\n".encode(),
+    "spaces": EUROPEAN.replace(";", " ; ").encode(),
+    "capitals": TEXT.upper().encode(),
+    "trailing commas": TEXT.replace("\n", ",\n").encode(),
+    "a word for a gap": TEXT.replace("no,,", "no,N/A,").encode(),
+    "header again": TEXT.replace("yes,-3", "arm,pay,town,age\nyes,-3").encode(),
+}
+
+
+def read(table, covariates="all", **options):
+    found = read_columns(table, ["arm", "pay"], covariates, **options)
+    whole = pd.concat([*found.named, found.covariates], axis=1)
+    return whole.rename(columns=str.lower).reset_index(drop=True)
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(way, tmp_path):
+    (tmp_path / "t.csv").write_bytes(SAVED[way])
+    pd.testing.assert_frame_equal(read(tmp_path / "t.csv"), CLEAN, check_dtype=False)
+
+
+def test_parquet_excel_and_stata_read_alike(tmp_path):
+    CLEAN.to_parquet(tmp_path / "t.parquet")
+    CLEAN.astype({"arm": "category"}).to_stata(tmp_path / "t.dta", write_index=False, version=118)
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame({"About": ["Our trial"]}).to_excel(book, sheet_name="About", index=False)
+        CLEAN.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+        book.sheets["Data"]["A1"] = "Pay by arm"
+    for name in ("t.parquet", "t.dta", "t.xlsx"):
+        pd.testing.assert_frame_equal(read(tmp_path / name), CLEAN, check_dtype=False)
+
+
+def test_two_sheets_that_would_do_need_a_choice(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        CLEAN.to_excel(book, sheet_name="Old", index=False)
+        CLEAN.head(3).to_excel(book, sheet_name="New", index=False)
+    with pytest.raises(EvtypeError, match="Old, New"):
+        read(tmp_path / "t.xlsx")
+    assert len(read(tmp_path / "t.xlsx", sheet="new")) == 3
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("arm,pay\n", "no rows"),
+        ("arm,pays\n1,2\n", "no column 'pay'. Did you mean 'pays'"),
+        ("arm,pay,Pay ,pay\n1,2,3,4\n", "rename"),
+        ("arm,pay\n1,2,5\n0,3\n", "Row 2 has more cells"),
+        ("arm\tpay\n1\t1,250\n0\t3,500\n", "could be 1250 or 1.25"),
+        ("arm,pay\n1,inf\n0,2\n", "row 2"),
+        ("arm,pay\n" + "".join(f"1,{n}\n" for n in range(20)) + "0,12 kg\n", "row 22 has '12 kg'"),
+        ("arm,pay,day\n1,1,01/02/2024\n0,2,01/02/2024\n", "day or the month first"),
+    ],
+)
+def test_a_faulty_or_ambiguous_file_gets_a_message(content, message, tmp_path):
+    (tmp_path / "t.csv").write_text(content)
+    with pytest.raises(EvtypeError, match=message):
+        read(tmp_path / "t.csv")
+
+
+def test_other_faults_of_a_file(tmp_path, monkeypatch):
+    for name in ("t.xlsx", "t.parquet", "t.dta", "t.pkl"):
+        (tmp_path / name).write_text(TEXT)
+        with pytest.raises(EvtypeError, match=r"cannot be read|Unknown kind of table"):
+            read(tmp_path / name)
+    (tmp_path / "t.csv").write_text(TEXT)
+    monkeypatch.setattr(sheets, "MAX_ROWS", 3)
+    with pytest.raises(EvtypeError, match="limits are 3 rows"):
+        read(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%d %b %Y", "%B %d, %Y"]
+)
+def test_dates_count_days_however_they_are_written(form):
+    days = pd.Series(pd.to_datetime(["2024-01-02", "2024-03-31"]))
+    assert typed(pd.DataFrame({"day": days.dt.strftime(form)}))["day"].tolist() == [19724, 19813]
+
+
+def test_identifiers_are_left_out_of_all_but_kept_when_named():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"arm": [0, 1] * 25, "pay": rng.random(50), "serial": rng.permutation(50)})
+    table = table.assign(who=[f"P{n}" for n in range(50)], income=rng.choice(90_000, 50, False))
+    found = read_columns(table.assign(Patient_ID=table["income"]), ["arm", "pay"], "ALL")
+    assert list(found.covariates) == ["income"] and len(found.notes) == 3
+    assert list(read_columns(table, ["arm", "pay"], " Serial, income").covariates) == [
+        "serial",
+        "income",
+    ]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        (0, 1),
+        (1, 2),
+        ("false", "true"),
+        ("no", "yes"),
+        ("placebo", "drug"),
+        ("untreated", "treated"),
+    ],
+)
+def test_the_control_is_told_from_its_label(labels):
+    assert two_labels(pd.Series(labels[::-1])) == labels
+    assert two_labels(pd.Series(labels), control=str(labels[1]).upper()) == labels[::-1]
+
+
+@given(st.lists(st.integers(-(10**9), 10**9), min_size=1, max_size=6), st.booleans(), st.booleans())
+def test_written_amounts_read_back(cents, european, grouped):
+    written = [f"{c / 100:,.2f}" if grouped else f"{c / 100:.2f}" for c in cents]
+    written = [w.translate(str.maketrans(",.", ".,")) if european else w for w in written]
+    assert typed(pd.DataFrame({"a": written}))["a"].tolist() == [c / 100 for c in cents]
+
+
+@given(st.text('ab1,;.\n"\t -/e%', max_size=60))
+def test_any_text_gives_a_table_or_a_message(tmp_path_factory, text):
+    path = tmp_path_factory.mktemp("fuzz") / "t.csv"
+    path.write_text("arm,pay,x\n" + text)
+    try:
+        assert list(read(path))[:2] == ["arm", "pay"]
+    except EvtypeError as error:
+        assert ";" in str(error) or ". " in str(error)
