@@ -144,3 +144,88 @@ CLAIMS = {
         Claim("A detector for when to steer never fires (we built none)", "never", scales=()),
     ],
 }  # fmt: skip
+
+
+def _numeric(text, published, holds, where):
+    return Claim(text, published, holds, where, ("laptop",))
+
+
+def _spoiled(model, corruption):
+    rate = "0.0" if corruption == "clean" else "0.4"
+    return f"effects/corruptions medae model={model} corruption={corruption} rate={rate}"
+
+
+def _graph(measure, first, second):
+    return f"graphs/knowledge_paired {measure} first={first} second={second}"
+
+
+def _real(data, model="knowledge_less_no_knowledge"):
+    return f"graphs/benchmarks pehe data={data} model={model}"
+
+
+def _gate(measure, world="matched"):
+    return f"effects/disco {measure} world={world} model=gate"
+
+
+# The published generators are unknown, so an error replicates if it is within a factor of two.
+def _near(published):
+    return (published / 2, published * 2)
+
+
+CLAIMS |= {
+    "Abduction: corruption and confounding (effect MedAE)": [
+        *(
+            _numeric(f"Cauchy AB, {name.replace('_', '-')}", f"{value}", _near(value), _spoiled("cauchy_ab", name))
+            for name, value in {"clean": 0.071, "shuffle": 0.103, "outlier": 0.086, "systematic": 0.125, "flip": 0.198, "arm_differential": 0.646}.items()
+        ),
+        _numeric("With 40% outliers, Cauchy's error is at most half of Gaussian's (ratio)", "0.42", FEW, "effects/outliers medae noise=cauchy model=ratio"),
+        _numeric("The same where the noise itself is Gaussian", "", FEW, "effects/outliers medae noise=gaussian model=ratio"),
+        _numeric("Cauchy S is slightly better with outliers (AB less S)", "0.086 against 0.084", POSITIVE, _spoiled("ab_less_cauchy_s", "outlier")),
+        _numeric("And worse when the arms are shifted apart", "0.646 against 0.700", NEGATIVE, _spoiled("ab_less_cauchy_s", "arm_differential")),
+        _numeric("Huber S leads on clean data (AB less Huber)", "0.071 against 0.057", POSITIVE, _spoiled("ab_less_huber_s", "clean")),
+        _numeric("The mean over operators and rates", "0.111", _near(0.111), "effects/corruptions cauchy_ab model=macro"),
+        _numeric("A corrupted validation set costs little", "0.006", (-0.02, 0.02), "effects/corruptions gap model=macro"),
+        _numeric("Observed confounding does no harm", "0.072", _near(0.072), "effects/confounding medae data=observed"),
+        _numeric("Hidden confounding defeats it", "1.445", _near(1.445), "effects/confounding medae data=hidden"),
+    ],
+    "Abduction: couplings, rank one and IHDP": [
+        _numeric("The effect's scale under independent noise, over the true one", "1.05", (0.75, 1.25), "effects/rank_one scale_ratio_independent_noise"),
+        _numeric("Under shared noise it is too small", "0.44", (0, 0.75), "effects/rank_one scale_ratio_shared_noise"),
+        _numeric("With a rare arm, Direct errs more than rank one (ratio)", "1.91", (1, inf), "effects/rank_one direct_over_ab"),
+        _numeric("AB has the lower KL against a same-token truth (share of seeds)", "10 of 10", MOST, "effects/rank_one ab_wins_independent_noise"),
+        _numeric("An independent-token truth reverses the winner", "reversed", FEW, "effects/rank_one ab_wins_independent_tokens"),
+        _numeric("IHDP MedAE of Cauchy AB", "0.787", _near(0.787), "effects/ihdp medae model=default"),
+        _numeric("Its Spearman correlation", "0.820", (0.7, 1), "effects/ihdp spearman model=default"),
+        _numeric("Cauchy AB beats Gaussian AB on IHDP", "0.787 against 0.912", NEGATIVE, "effects/ihdp medae model=default_less_gaussian_ab"),
+        _numeric("TARNet beats Cauchy AB on IHDP", "0.699 against 0.787", POSITIVE, "effects/ihdp medae model=default_less_tarnet"),
+        _numeric("On IHDP, rank one loses to Direct", "2.101 against 0.821", POSITIVE, "effects/ihdp medae model=rank_one_less_direct"),
+        Claim("The Washington work-search trial (its data is not public)", "see below", scales=()),
+    ],
+    "DiscoSCM": [
+        _numeric("Gate 1 fails: curve error over the best comparator's is not under 0.9", "failed", (0.9, inf), _gate("ratio")),
+        _numeric("Gate 2 fails: the paired difference is not negative", "failed", POSITIVE, _gate("gap")),
+        _numeric("Gate 3 fails: it wins under 80% of seeds", "failed", (-inf, 0.8), _gate("wins")),
+        _numeric("The guardrail holds: without heterogeneity that ratio is under 1.1", "passed", (-inf, 1.1), _gate("ratio", "no_heterogeneity")),
+    ],
+    "Partial graphs (differences in NLL, unless named)": [
+        *(
+            _numeric(f"{text} beats no graph", "yes", NEGATIVE, _graph("nll", f"{name}:right", "none:right"))
+            for name, text in {"soft": "Soft bias", "gcn_soft": "GCN with soft bias", "gcn": "GCN", "hard": "A hard mask"}.items()
+        ),
+        _numeric("The hard mask trails GCN with soft bias", "yes", POSITIVE, _graph("nll", "hard:right", "gcn_soft:right")),
+        _numeric("So does GCN alone", "yes", POSITIVE, _graph("nll", "gcn:right", "gcn_soft:right")),
+        _numeric("Soft bias alone is about as good", "yes", (-0.02, 0.02), _graph("nll", "soft:right", "gcn_soft:right")),
+        _numeric("Adjacency is about as good as ancestry", "yes", (-0.02, 0.02), _graph("nll", "adjacency:right", "gcn_soft:right")),
+        _numeric("One model approaches the full-knowledge specialist", "yes", (-0.03, 0.03), _graph("nll", "specialist:right", "gcn_soft:right")),
+        _numeric("And the no-knowledge specialist", "yes", (-0.03, 0.03), _graph("nll", "gcn_soft:unknown", "none:unknown")),
+        _numeric("Flipping a quarter of the entries hurts more than hiding them", "far more", POSITIVE, "graphs/damage nll run=shipped knowledge=flipped_less_hidden"),
+        _numeric("Share of complex worlds where setting visibly differs from seeing", "0.126", _near(0.126), "graphs/priors detected prior=published_complex"),
+        _numeric("Two variables, mean at T = 2 given T → Y", "0.5", (0.375, 0.625), "graphs/two_variables mean knowledge=forward"),
+        _numeric("Given Y → T", "0", (-0.125, 0.125), "graphs/two_variables mean knowledge=backward"),
+        _numeric("Given nothing", "0.25", (0.125, 0.375), "graphs/two_variables mean knowledge=unknown"),
+        _numeric("Knowledge lowers √PEHE on IHDP", "6.28 to 5.49", NEGATIVE, _real("ihdp")),
+        _numeric("On ACIC", "3.47 to 2.79", NEGATIVE, _real("acic")),
+        _numeric("On CPS", "12,800 to 11,213", NEGATIVE, _real("cps")),
+        _numeric("On PSID", "13,096 to 12,975", NEGATIVE, _real("psid")),
+    ],
+}  # fmt: skip

@@ -43,13 +43,14 @@ def look_up(read, where):
 
 
 def number(value, digits=2):
-    return "–" if isnan(value) else f"{round(value, digits) + 0.0:.{digits}f}".replace("-", "−")
+    return "–" if isnan(value) else f"{round(value, digits) + 0.0:,.{digits}f}".replace("-", "−")
 
 
 def interval(row):
     if row is None:
         return "–"
-    digits = 3 if max(abs(row["low"]), abs(row["high"])) < 0.05 else 2
+    size = max(abs(row["low"]), abs(row["high"]))
+    digits = 0 if size > 50 else 3 if size < 0.15 else 2
     value, low, high = (number(row[key], digits) for key in ("value", "low", "high"))
     return value if row["low"] == row["high"] else f"{value} ({low} to {high})"
 
@@ -87,7 +88,7 @@ def judge(claim, scale, read, unlearned):
 def render(results, scale):
     @cache
     def read(name):
-        path = results / f"{name}.csv"
+        path = (results.parent if "/" in name else results) / f"{name}.csv"
         return pd.read_csv(path) if path.exists() else None
 
     inventory = read("inventory").set_index("run")

@@ -1,5 +1,8 @@
 """The command line. Each command is one call into the package, which is imported only then."""
 
+import atexit
+import gc
+import io
 import sys
 
 import typer
@@ -31,6 +34,14 @@ for command in (
 
 
 def main() -> None:
+    # Importing torch makes a million objects that all live on. By default the collector searches
+    # them again and again, and once more at exit, which is a third of a short command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # Users' names may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="evtype")
     except EvtypeError as error:

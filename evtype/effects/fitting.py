@@ -7,6 +7,7 @@ rows and keeps its best weights on them; the strength with the best held-out los
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -15,10 +16,12 @@ import torch.nn.functional as F
 from jaxtyping import Bool, Float
 from pydantic import Field
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from evtype.effects.stacks import Network, Trunk
 from evtype.errors import EvtypeError
 from evtype.settings import OneOrMore, Seed, Settings
+from evtype.training.machine import seeded
 
 RATE, WARMUP, DECAY = 0.02, 20, 0.6
 HELD_OUT, N_CHECKS, MAX_CHECKED_ROWS = 0.15, 15, 16_384
@@ -45,8 +48,7 @@ class Recipe(Settings):
         return self.steps or usual, 128 if n_rows < 2000 else 256 if n_rows < 20_000 else 512
 
     def network(self, build: Callable[[Trunk], N], n_inputs: int, copies: int = 1) -> N:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(self.random_state)
+        with seeded(self.random_state):
             return build(Trunk(copies * self.members, n_inputs, self.width, self.layers))
 
     def held_out(self, n_rows: int) -> Bool[Tensor, "member row"]:
@@ -141,18 +143,15 @@ def _train(
         return losses.where(counted, 0).sum(1) / counted.sum(1).clamp(min=1)
 
     parameters: list[Tensor] = list(network.parameters())
-    optimizer = torch.optim.Adam(parameters, RATE, betas=(0.9, 0.99), fused=True)
+    update = _adam(parameters)
     checked = torch.linspace(0, held_out.shape[1] - 1, min(held_out.shape[1], MAX_CHECKED_ROWS))
     best, kept = torch.full_like(strength, torch.inf), [p.detach().clone() for p in parameters]
     for step in range(n_steps):
         share = min((step + 1) / WARMUP, 1, (n_steps - step) / (DECAY * n_steps))
-        optimizer.param_groups[0]["lr"] = RATE * share
         rows = (torch.rand(batch, generator=rng, dtype=torch.float64) * lengths[:, None]).long()
         # A narrow Cauchy law gives up on rows that it does not fit yet, so it starts out wide.
         loss = mean_loss(rows, True, widen=max(0, 1 - 2 * step / n_steps))
-        (loss + strength * _penalty(network)).sum().backward()
-        optimizer.step()
-        optimizer.zero_grad()
+        update((loss + strength * _penalty(network)).sum(), RATE * share)
         if (n_steps - 1 - step) % max(1, n_steps // N_CHECKS) == 0:
             with torch.no_grad():
                 now = mean_loss(checked.round().long()[None], False)
@@ -162,6 +161,30 @@ def _train(
     with torch.no_grad():
         torch._foreach_copy_(parameters, kept)
     return best
+
+
+def _adam(parameters: list[Tensor]) -> Callable[[Tensor, float], None]:
+    """Adam as a function, since making an Optimizer imports the compiler, which takes a second."""
+    means, squares = ([torch.zeros_like(p) for p in parameters] for _ in range(2))
+    counts = [torch.zeros(()) for _ in parameters]
+    step = partial(adam, beta1=0.9, beta2=0.99, eps=1e-8, weight_decay=0, fused=True)
+
+    def update(loss: Tensor, rate: float) -> None:
+        gradients = [g.contiguous() for g in torch.autograd.grad(loss, parameters)]
+        with torch.no_grad():
+            step(
+                parameters,
+                gradients,
+                means,
+                squares,
+                [],
+                counts,
+                lr=rate,
+                amsgrad=False,
+                maximize=False,
+            )
+
+    return update
 
 
 def _penalty(network: Network) -> Float[Tensor, " member"]:

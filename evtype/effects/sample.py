@@ -14,7 +14,8 @@ from evtype.tables.columns import Label, as_numbers, shown, two_labels
 from evtype.tables.sheets import no_column
 
 MIN_PER_ARM = 10
-PILED = 0.15  # An outcome is piled if this share of the rows has one value.
+# An outcome is piled if one value has this share of all rows, or of one arm's.
+PILED, PILED_IN_ARM = 0.15, 0.4
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,11 @@ class Sample:
     @property
     def is_piled(self) -> bool:
         """Then the medians of both arms may sit on that value, and their contrast is zero."""
-        return bool(np.unique(self.y, return_counts=True)[1].max() >= PILED * len(self.y))
+        shares = [
+            pd.Series(y).value_counts().max() / len(y)
+            for y in (self.y[self.t == 0], self.y[self.t == 1], self.y)
+        ]
+        return bool(max(shares[:2]) >= PILED_IN_ARM or shares[2] >= PILED)
 
     def __getitem__(self, rows: np.ndarray) -> "Sample":
         y, t, x = self.y[rows], self.t[rows], self.x.iloc[rows]

@@ -7,6 +7,7 @@ from torch import nn
 from evtype.lm.config import ModelConfig
 from evtype.lm.gpt import GPT, Block, frequencies
 from evtype.lm.tokenizer import NUMERALS, ZERO, Format
+from evtype.training.machine import seeded
 
 # The key bias on each rotary pair of a 16-wide head, fastest first.
 LOOK_BACK_AMPLITUDES = (6, 5, 4, 4, 4, 0, 0, 0)
@@ -14,9 +15,7 @@ LOOK_BACK_AMPLITUDES = (6, 5, 4, 4, 4, 0, 0, 0)
 
 @torch.no_grad()
 def new_model(config: ModelConfig, form: Format, seed: int) -> GPT:
-    # Modules draw from the global generator; forking leaves the caller's untouched.
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    with seeded(seed):
         model = GPT(config)
         for name, parameter in model.named_parameters():
             if name.endswith("bias"):

@@ -18,6 +18,7 @@ from evtype.settings import Settings, flatten
 
 FORMAT = 1
 MANIFEST = "run.json"
+METRICS = "metrics.csv"
 LOCK = ".lock"
 
 

@@ -15,6 +15,7 @@ Decimal = Literal[".", ","]
 MISSING = ["", "na", "n/a", "nan", "null", "<na>", "#n/a", ".", "-", "--", "–", "—", "?"]
 # Among numbers these are gaps too. Among words they may be labels.
 MISSING_NUMBER = ["none", "missing", "unknown", "#div/0!", "#value!", "#null!"]
+BAND = r"[<>≤≥]=? ?\d+|\d+ ?\+|\d+ ?[-–] ?\d+|\d+ or (more|over)"
 DATE = r"\d{1,4}[-/. ]+\w{1,9}[-/. ,]+\d{1,4}([ t].*)?|[a-z]{3,9}\.? \d{1,2},? \d{2,4}.*"
 
 
@@ -56,6 +57,8 @@ def typed(cells: pd.DataFrame, decimal: str | None = None) -> pd.DataFrame:
 
 def _tidy(column: pd.Series) -> pd.Series:
     text = column.astype(object).astype("string[pyarrow]") if column.dtype != "str" else column
+    if text.str.contains("[^ -~]").any():
+        text = text.str.normalize("NFKC").str.replace("[\x00\u200b\ufeff]", "", regex=True)
     text = text.str.strip().str.lower()
     return text.where(~text.isin(MISSING)).astype("string[pyarrow]")
 
@@ -72,7 +75,7 @@ def _pattern(point: str, thousands: str) -> str:
 def _bare(text: pd.Series) -> pd.Series:
     """Without currency signs, spaces between thousands, and other ways to write a minus."""
     text = text.where(~text.isin(MISSING_NUMBER))
-    if not text.str.contains(r"[^-+.,0-9e]").any():
+    if not text.str.contains(r"[^-+.,0-9e]|-$").any():
         return text
     text = text.str.replace("[$€£¥% '’\u00a0\u202f]", "", regex=True).str.replace("−", "-")
     return text.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(
@@ -119,14 +122,21 @@ def _words_or_dates(name: str, text: pd.Series) -> pd.Series:
         return _dates(name, text)
     bare = _bare(present).fillna("0")
     is_number = bare.str.fullmatch(_pattern(".", ",")) | bare.str.fullmatch(_pattern(",", "."))
-    # A few codes such as 1, 2 and 3+ are labels. Many numbers and a few words are a slip.
-    if is_number.mean() > 0.9 or present[is_number].nunique() > 10:
-        odd = present[~is_number] if not is_number.all() else present[present.str.contains(",")]
+    # Bands such as 1, 2 and 3+ are labels. Numbers with a few words among them are a slip.
+    n_numbers, others = present[is_number].nunique(), present[~is_number]
+    are_bands = others.str.fullmatch(BAND).all() and n_numbers <= 10
+    if (
+        is_number.all()
+        or (n_numbers > 10)
+        or (n_numbers > 1 and is_number.mean() > 0.5 and not are_bands)
+    ):
+        odd = others if len(others) else present[present.str.contains(",")]
         raise EvtypeError(
             f"Column {name!r} holds numbers, but row {odd.index[0]} has {odd.iloc[0][:40]!r}; "
             "write it like the others, or leave the cell empty."
         )
-    return text.str.replace(r"\s+", " ", regex=True).astype(object).where(text.notna(), np.nan)
+    text = text.str.replace(r"\s+", " ", regex=True).str.removesuffix(".")
+    return text.astype(object).where(text.notna(), np.nan)
 
 
 def _dates(name: str, text: pd.Series) -> pd.Series:

@@ -108,7 +108,7 @@ def shown(label: Label) -> str:
 def find_label(column: pd.Series, given: object, role: str) -> Label:
     """The label in the column that the user means, however it was typed."""
     labels = sorted(column.dropna().unique())
-    text = spelled(given)
+    text = spelled(given).removesuffix(".")
     number = {"true": 1, "false": 0}.get(text, pd.to_numeric(text, errors="coerce"))
     synonyms = {0: ("false", "no"), 1: ("true", "yes")}.get(number, ())
     for label in labels:

@@ -3,6 +3,7 @@
 import csv
 import difflib
 import io
+import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
@@ -17,6 +18,8 @@ MAX_BYTES, MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10**9, 5_000_000, 5000, 10**8
 HEADER_WITHIN = 100  # Lines.
 TEXT, EXCEL = (".csv", ".tsv", ".tab", ".txt", ".dat"), (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (*TEXT, *EXCEL, ".parquet", ".pq", ".dta")
+UNIT = re.compile(r"\(\D.*\)|\[.*\]|-|units?")
+TOTAL = re.compile(r"(grand )?totals?:?|sum:?")
 SEPARATORS = ",;\t| "
 
 
@@ -158,15 +161,27 @@ def _sheet_grid(path: Path, wanted: Sequence[str], sheet: str | None) -> pd.Data
     return grid.where(grid != "")
 
 
+def _is_units(row: pd.Series) -> bool:
+    return all(UNIT.fullmatch(str(cell)) for cell in row.dropna())
+
+
+def _is_footer(row: pd.Series, header: pd.Series) -> bool:
+    """A total, or a note: no number, in the first cell alone."""
+    first = row.dropna().head(1)
+    is_alone = row.count() == 1 and first.index[0] == header.first_valid_index()
+    text = spelled(first.iloc[0])
+    return bool(TOTAL.fullmatch(text) or (is_alone and re.search(r"^\D+$|[^\W\d]{3}", text)))
+
+
 def _under_header(grid: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
     first = _header_row(grid.head(HEADER_WITHIN).to_numpy(), wanted) or 0
     header, body = grid.iloc[first], grid.iloc[first + 1 :].dropna(how="all")
-    filled = body.notna()
-    # Notes under the table: last rows with words in their first cell alone.
-    lead = header.first_valid_index()
-    alone = ((filled.sum(axis=1) == 1) & filled[lead])[::-1].cummin()[::-1]
-    is_note = alone & body.loc[alone, lead].astype(str).str.contains(r"[^\W\d]{3}")
     is_header = (body[header.dropna().index] == header.dropna()).all(axis=1)
-    body = body.loc[~is_note & ~is_header, header.notna() | filled.any()]
+    body = body[~is_header]
+    start, end = int(len(body) > 0 and _is_units(body.iloc[0])), len(body)
+    while end > max(start, len(body) - HEADER_WITHIN) and _is_footer(body.iloc[end - 1], header):
+        end -= 1
+    body = body.iloc[start:end]
+    body = body.loc[:, header.notna() | body.notna().any()]
     names = [f"column {at + 1}" if pd.isna(header[at]) else header[at] for at in body.columns]
     return body.set_axis(names, axis=1).set_axis(body.index + 1)

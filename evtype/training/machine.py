@@ -43,6 +43,14 @@ def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Modules draw from the global generator; forking it leaves the caller's untouched."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
 @cache
 def can_compile(device: torch.device) -> bool:
     try:

@@ -85,7 +85,11 @@ def ask(
     pooled = np.polyfit(records.values[:, CAUSE], records.values[:, OUTCOME], 1)
     curves.append({"evidence": "least_squares", "treatment": x, "outcome": np.polyval(pooled, x)})
 
-    kinds = {"passive": ~records.is_experiment, "experiments": records.is_experiment, "both": records.is_experiment | True}
+    kinds = {
+        "passive": ~records.is_experiment,
+        "experiments": records.is_experiment,
+        "both": records.is_experiment | True,
+    }
     asked = Asked(
         treatment=names[0],
         outcome=names[1],

@@ -13,7 +13,7 @@ from evtype.patching import NoWorlds
 from evtype.patching.bench import FIRST_COLUMNS
 from evtype.progress import Progress, silent
 from evtype.reporting import demo_page
-from evtype.runs.folder import claim, is_finished
+from evtype.runs.folder import METRICS, claim, is_finished
 from evtype.runs.shipped import ARMS
 from evtype.scoring import noise_floor
 from evtype.settings import Settings
@@ -27,7 +27,6 @@ from evtype.workflows.report import DEMO_MANIFEST, report
 from evtype.workflows.run import Run, open_reading_run
 from evtype.workflows.score import erase, score
 from evtype.workflows.show import show
-from evtype.workflows.watch import METRICS
 from evtype.worlds import correlation, effect
 
 MIXED = "obs_probe"

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
-import torch
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
@@ -27,6 +26,7 @@ from evtype.runs.folder import MANIFEST
 from evtype.runs.shipped import MODEL, WEIGHTS, find_finished
 from evtype.scoring import Reader, score_readers, summarise
 from evtype.scoring.scorer import ask
+from evtype.training.machine import seeded
 from evtype.workflows.config import AnyConfig, GraphRunConfig, RunConfig
 
 SCORES = ["hit", "flat", "reversed", "false_effect", "ratio_true", "delta"]
@@ -62,12 +62,6 @@ class _PlainWeights:
         model = self.new()
         model.load_state_dict(load_file(folder / WEIGHTS))
         return model.requires_grad_(False)
-
-
-def _seeded(seed: int, build: Callable[[], S]) -> S:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        return build()
 
 
 @dataclass(frozen=True)
@@ -168,7 +162,8 @@ class _Numeric(_Reading[NumericConfig], _PlainWeights):
     loss = staticmethod(squared_error)
 
     def new(self) -> NumericNetwork:
-        return _seeded(self.config.seed, partial(NumericNetwork, self.shape))
+        with seeded(self.config.seed):
+            return NumericNetwork(self.shape)
 
     def batch(self, samples: Samples) -> NumericBatch:
         return NumericBatch.of(samples)
@@ -190,7 +185,8 @@ class _PartialGraph(_PlainWeights):
     loss = staticmethod(surprise)
 
     def new(self) -> GraphNetwork:
-        return _seeded(self.config.seed, partial(GraphNetwork, self.config.model))
+        with seeded(self.config.seed):
+            return GraphNetwork(self.config.model)
 
     def batches(self) -> Callable[[int], Any]:
         return self.config.stream().at

@@ -5,9 +5,8 @@ from pathlib import Path
 from evtype.files import check_output, write_text
 from evtype.reporting import demo_page, run_page
 from evtype.reporting.saving import SIGNATURE
-from evtype.runs.folder import MANIFEST, read_manifest
+from evtype.runs.folder import MANIFEST, METRICS, read_manifest
 from evtype.runs.shipped import SHIPPED_FOLDER, RunLike, find_run
-from evtype.workflows.watch import METRICS
 
 DEMO_MANIFEST = "demo.json"
 

@@ -12,14 +12,13 @@ import pandas as pd
 
 from evtype.errors import EvtypeError
 from evtype.files import atomically, clear_drafts
+from evtype.runs.folder import METRICS
 from evtype.tables import write_table
 from evtype.training.loop import Callback, Tick
 from evtype.training.state import State, require_finite, save_state
 from evtype.workflows.config import AnyConfig
 from evtype.workflows.networks import network_of
 from evtype.workflows.run import finish_run
-
-METRICS = "metrics.csv"
 
 
 def watched_steps(config: AnyConfig) -> set[int]:

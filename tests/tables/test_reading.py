@@ -31,6 +31,10 @@ SAVED = {
     "title and note": f"Pay, by arm\n\n{TEXT}\nSource: our survey\n".encode(),
     "spaces": EUROPEAN.replace(";", " ; ").encode(),
     "capitals": TEXT.upper().encode(),
+    "units and total": (
+        TEXT.replace("age\n", "age\n,(EUR),,[years]\n") + "Total,1327.75,,158"
+    ).encode(),
+    "trailing minus": TEXT.replace("-3.0", "3-").replace("31", "３１").encode(),
     "trailing commas": TEXT.replace("\n", ",\n").encode(),
     "a word for a gap": TEXT.replace("no,,", "no,N/A,").encode(),
     "header again": TEXT.replace("yes,-3", "arm,pay,town,age\nyes,-3").encode(),
@@ -78,6 +82,7 @@ def test_two_sheets_that_would_do_need_a_choice(tmp_path):
         ("arm,pay,Pay ,pay\n1,2,3,4\n", "rename"),
         ("arm,pay\n1,2,5\n0,3\n", "Row 2 has more cells"),
         ("arm\tpay\n1\t1,250\n0\t3,500\n", "could be 1250 or 1.25"),
+        ("arm,pay\n1,1.5\n0,2\n1,about 3\n", "row 4 has 'about 3'"),
         ("arm,pay\n1,inf\n0,2\n", "row 2"),
         ("arm,pay\n" + "".join(f"1,{n}\n" for n in range(20)) + "0,12 kg\n", "row 22 has '12 kg'"),
         ("arm,pay,day\n1,1,01/02/2024\n0,2,01/02/2024\n", "day or the month first"),

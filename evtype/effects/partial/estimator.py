@@ -56,7 +56,7 @@ class PartialGraph(EffectEstimator):
 
     knowledge: str | Sequence[str] | Path = ""
     run: RunLike = "partial_graph"
-    subsets: int = 16
+    subsets: int = 8
     takes_doses: ClassVar[bool] = True
 
     def _matrix(self, sample: Sample) -> np.ndarray:
