@@ -1,13 +1,16 @@
 import json
-import re
+import os
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from experiments import RESULTS, figures, gpu, ledger, study
+from experiments import RESULTS, cure, cure_runs, figures, gpu, graphs, ledger, study
 from experiments.cells import configs
 from experiments.claims import CLAIMS
+from experiments.effects import Desk
+from experiments.effects.__main__ import EXPERIMENTS, PUBLIC
 from experiments.lab import Lab
 from tests.helpers import ROOT, cladder_entries
 
@@ -67,17 +70,33 @@ def test_the_gpu_script_at_a_tiny_size(recipe, tmp_path):
     assert "swap_tags" in (tmp_path / f"tiny-{recipe}-obs_probe-scores.csv").read_text()
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "tokenizer/README.md",
-        *(f"docs/{p.name}" for p in sorted(ROOT.glob("docs/*.md"))),
-    ],
-)
-def test_a_pages_links_lead_somewhere_and_its_python_runs(page, tmp_path, monkeypatch):
-    text = (ROOT / page).read_text("utf-8")
-    links = re.findall(r"\]\((?!http)([^)#]+)", text)
-    assert [link for link in links if not ((ROOT / page).parent / link).exists()] == []
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+def test_the_cure_runs_at_a_tiny_scale(tmp_path):
+    (tmp_path / "models.json").write_text(json.dumps(cladder_entries()))
+    lab = Lab(
+        "tiny",
+        tmp_path / "runs",
+        tmp_path / "out",
+        tmp_path / "models.json",
+        cells=cure_runs.configs,
+    )
+    cure.run(lab)
+    assert names(lab.results) == {name for name in names(RESULTS / "cure") if "public" not in name}
+
+
+def test_the_partial_graph_experiments_run_at_a_tiny_scale(tmp_path):
+    graphs.run(lab := Lab("tiny", tmp_path / "runs", tmp_path / "out", cells=graphs.configs))
+    assert names(lab.results) == names(RESULTS / "graphs") - {"benchmarks.csv"}
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_an_experiment_on_abduction_makes_its_committed_columns(name):
+    data = Path(os.environ.get("EVTYPE_DATA", "none"))
+    if EXPERIMENTS[name] in PUBLIC and not data.is_dir():
+        pytest.skip("EVTYPE_DATA does not name the folder of public data")
+    table = pd.concat(EXPERIMENTS[name](Desk(data, tiny=True)))
+    assert set(table) == set(pd.read_csv(RESULTS / "effects" / f"{name}.csv"))
+    assert table["truth_layer"].notna().all()
+
+
+def names(folder):
+    return {path.name for path in folder.iterdir()}

@@ -44,9 +44,7 @@ class _TwoArms(EffectEstimator, Ensemble):
         for sample in samples:
             kind, design = self._kind(sample), Design.of(sample.x)
             units = Units.of(sample.y, robust=kind not in MEAN_BASED)
-            notes = (
-                "Many rows share one outcome, so a contrast of medians may be 0 whatever the effect.",
-            )
+            notes = ("Many rows share one outcome, so a contrast of medians may hide the effect.",)
             is_misled = sample.is_piled and kind not in MEAN_BASED
             about.append(Fitted(design=design, units=units, kind=kind, notes=notes * is_misled))
             t = torch.from_numpy(sample.t).float()[:, None]

@@ -35,8 +35,9 @@ def test_enumeration_matches_the_back_door_formula(file):
 
 
 def test_the_authors_answers_are_exact_in_all_families_but_arrowhead():
-    if not Path(path := os.environ.get("CLADDER_FILE", "")).is_file():
-        pytest.skip("set CLADDER_FILE to a copy of test-model-meta.json")
+    path = Path(os.environ.get("EVTYPE_DATA", "none")) / "cladder/test-model-meta.json"
+    if not path.is_file():
+        pytest.skip("EVTYPE_DATA does not name the folder of public data")
     records = read_cladder(path)
     wrong = {r.family for r in records if abs(r.model.ate - r.published_ate) > 1e-9}
     assert wrong == {"arrowhead"} and len({r.family for r in records}) == 10

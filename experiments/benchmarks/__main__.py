@@ -1,0 +1,19 @@
+"""Run every benchmark in turn, each in a process of its own. The machine should be idle."""
+
+import subprocess
+import sys
+
+NAMES = [
+    "commands",
+    "effects",
+    "graphs",
+    "public",
+    "scoring",
+    "patching",
+    "training",
+    "time_to_result",
+]
+
+if __name__ == "__main__":
+    for name in NAMES:
+        subprocess.run([sys.executable, "-m", f"experiments.benchmarks.{name}"], check=True)
