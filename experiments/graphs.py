@@ -18,7 +18,7 @@ from experiments import data
 from experiments.effects import Desk, errors, means
 from experiments.lab import labelled, main, ship
 
-VARIANT_STEPS = 1600
+VARIANT_STEPS = 1400
 VARIANTS = {
     **{name: {"model.conditioning": name} for name in ("gcn_soft", "soft", "gcn", "hard", "none")},
     "adjacency": {"tasks.relation": "adjacency"},

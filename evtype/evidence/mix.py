@@ -33,6 +33,8 @@ class MixConfig(Settings):
     # The share of steps that draw binary worlds.
     binary: Share = 0.0
     binary_worlds: Switches = Switches()
+    # In those steps, this share of contexts has foreign passive records, in place of `foreign`.
+    binary_foreign: Share = 0.0
     # A finished run. Labels are shifted so that their mean is its answer.
     teacher: str | None = None
 
@@ -45,15 +47,15 @@ class MixConfig(Settings):
         return max((evidence.n_passive, *self.passive)) + max((evidence.n_probes, *self.probes))
 
 
-def disturb(evidence: Evidence, mix: MixConfig, draws: Draws) -> Evidence:
+def disturb(evidence: Evidence, mix: MixConfig, draws: Draws, is_binary: bool) -> Evidence:
     """Make some passive records foreign or scrambled, and shuffle some contexts."""
     shape = evidence.values.shape[1:]
 
     def chosen(share: float) -> np.ndarray:
         return (draws.uniform() < share)[:, None, None]
 
-    if mix.foreign:
-        swapped = chosen(mix.foreign) & evidence.is_passive[..., None]
+    if foreign := mix.binary_foreign if is_binary else mix.foreign:
+        swapped = chosen(foreign) & evidence.is_passive[..., None]
         neighbours = np.roll(evidence.values, 1, 0)
         evidence = replace(evidence, values=np.where(swapped, neighbours, evidence.values))
     if mix.scrambled:

@@ -90,7 +90,7 @@ class Stream:
         evidence = draw_evidence(
             worlds, self.evidence, self.resolution, draws, counts=self._plan(step)[1]
         )
-        evidence = disturb(evidence, self.mix, draws)
+        evidence = disturb(evidence, self.mix, draws, worlds.binary)
         value = draws.uniform(self.n_queries, between=QUERY_RANGE)
         queries = Queries(
             value=np.heaviside(value, 0) if worlds.binary else snap(value, self.resolution),

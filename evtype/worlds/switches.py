@@ -18,6 +18,8 @@ class Switches(Settings):
     variables: OneOrMore[Annotated[int, Field(ge=2, le=len(NAMES))]] = (3, 4)
     edge_probability: Share = 0.9
     weight_sd: float = Field(default=1.5, ge=0, le=100)
+    # The pair's edge is heavier by this much.
+    effect: float = Field(default=0.0, ge=0, le=100)
     bias_sd: float = Field(default=0.3, ge=0, le=100)
 
     @property
@@ -29,6 +31,8 @@ class Switches(Settings):
         edges = erdos_renyi(draws, size, self.edge_probability)
         weight = edges * draws.normal(size, size) * self.weight_sd
         cause, outcome = np.sort(draws.permutations(size)[:, :2]).T
+        pair = np.arange(len(draws)), outcome, cause
+        weight[pair] += self.effect * np.sign(weight[pair])
         return Worlds(
             mechanisms=("linear",),
             weight=2 * weight[..., None],

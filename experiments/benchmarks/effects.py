@@ -1,7 +1,7 @@
 """Fitting 100,000 rows, beside EconML's causal forest. Each fit has a process of its own.
 
-Ours includes the doubly robust average. The forest runs as it comes, and again with gradient
-boosting for its first stage, which spares it the search for one.
+Ours includes the doubly robust average. The forest has gradient boosting for its first stage,
+which spares it the slow search for one that it makes by default.
 """
 
 import resource
@@ -20,8 +20,7 @@ from experiments.effects.public import causal_forest
 
 ESTIMATORS = {
     "evtype": ABHTE,
-    "causal forest": causal_forest,
-    "causal forest, boosted first stage": lambda: causal_forest(
+    "causal forest": lambda: causal_forest(
         model_y=HistGradientBoostingRegressor(), model_t=HistGradientBoostingClassifier()
     ),
 }

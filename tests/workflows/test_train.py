@@ -130,6 +130,8 @@ CHANGES = {
     "mix.binary_worlds.edge_probability": 0,
     "mix.binary_worlds.weight_sd": 0.1,
     "mix.binary_worlds.bias_sd": 3,
+    "mix.binary_worlds.effect": 5,
+    "mix.binary_foreign": 1,
     "mix.teacher": "obs",
     "model.layers": 1,
     "model.width": 8,
