@@ -11,6 +11,7 @@ from evtype.reporting.effect_summary import amount
 from evtype.reporting.style import BLUE, GREEN, INK, VERMILION, panels, styled
 from evtype.stats import Estimate
 
+MATERIAL = 0.2  # Of the experiments' slope. With many rows, chance alone is a very low bar.
 LINES = {
     "passive": ("model, passive rows", VERMILION, "o-"),
     "experiments": ("model, experiments", BLUE, "o-"),
@@ -32,19 +33,19 @@ class Asked:
 
     @property
     def disagree(self) -> bool:
-        """Whether the two kinds of row have slopes that differ by more than chance, at 5%."""
+        """Whether the kinds of row have slopes that differ both beyond chance and materially."""
         if "passive" not in self.data_slopes:
             return False
         seen, done = self.data_slopes["passive"], self.data_slopes["experiments"]
         margin = np.hypot(seen.high - seen.value, done.high - done.value)
-        return bool(abs(seen.value - done.value) > margin)
+        return bool(abs(seen.value - done.value) > max(margin, MATERIAL * abs(done.value)))
 
     def verdict(self) -> str:
         seen, done = self.data_slopes.get("passive"), self.data_slopes["experiments"]
         if seen is None or np.isnan(seen.value):
             return f"{self.treatment} does not vary among passive rows, so they cannot disagree."
         if not self.disagree:
-            return "The passive rows and the experiments agree, within sampling error."
+            return "The passive rows and the experiments agree, within sampling error or a fifth."
         if seen.value * done.value > 0:
             return (
                 "The passive rows and the experiments disagree on the slope's size, not its sign."

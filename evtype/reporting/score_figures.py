@@ -69,5 +69,5 @@ def draw_rates(axes: Axes, metrics: pd.DataFrame) -> None:
 def draw_curve(axes: Axes, metrics: pd.DataFrame, column: str, title: str) -> None:
     axes.plot(metrics["step"], metrics[column], "o-", ms=3)
     axes.set(xlabel="step", title=title)
-    if column != "loss":
+    if not column.startswith(("loss", "nll", "coverage")):
         axes.axhline(0, color=INK, linewidth=0.6)

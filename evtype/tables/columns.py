@@ -136,7 +136,8 @@ def two_labels(
         raise EvtypeError(f"Two arms are needed in {_listing(column)}; give rows of both.")
     if len(labels) > 2 and None in (low, high):
         raise EvtypeError(
-            f"There are more than two arms in {_listing(column)}. Name two, as control and treated."
+            f"There are more than two arms in {_listing(column)}. Name two, as control and "
+            "treated; for a dose, use the partial-graph method."
         )
 
     def rank(label: Label) -> tuple[int, int]:

@@ -44,18 +44,21 @@ def workloads(n):
     odd, table = "train-1", f"../table-{n}.csv"
     few = {"covariates": "x0,x1,town", "method": "partial-graph", "knowledge": "../knowledge.txt"}
     cell = {"settings": ODD | {"training.steps": 5}, "grid": {"seed": list(range(n))}}
+    training = {"out": f"train-{n}", "steps": 30 * n, "settings": ODD}
+    dissection = {"out": f"dissect-{n}", "n_worlds": 15 * n, "seed": 7}
+    asking, rows = {**ROLES, "experimental": "trial", "covariates": "x0,x1"}, f"{2000 * n} rows"
     return [
-        ("train", f"{30 * n} steps", "train", [], {"out": f"train-{n}", "steps": 30 * n, "settings": ODD}),
+        ("train", f"{30 * n} steps", "train", [], training),
         ("sweep", f"{n} cells", "sweep", [], {"out": f"sweep-{n}", **cell}),
         ("score", f"{20 * n} worlds", "score", [odd], {"n_worlds": 20 * n}),
         ("erase", f"{4 * n} worlds", "erase", [odd], {"n_worlds": 4 * n}),
         ("patch", f"{100 * n} worlds", "patch", ["obs_probe"], {"n_worlds": 100 * n, "seed": 7}),
-        ("dissect", f"{15 * n} worlds", "dissect", ["obs_probe"], {"out": f"dissect-{n}", "n_worlds": 15 * n, "seed": 7}),
+        ("dissect", f"{15 * n} worlds", "dissect", ["obs_probe"], dissection),
         ("cladder", f"{30 * n} models", "cladder", [odd], {"file": f"../models-{n}.json"}),
-        ("ask", f"{2000 * n} rows", "ask", ["cured", table], {**ROLES, "experimental": "trial", "covariates": "x0,x1"}),
-        ("effect", f"{2000 * n} rows", "effect", [table], {**ROLES, "covariates": "all", "out": "effects.csv"}),
-        ("effect, partial graph", f"{2000 * n} rows", "effect", [table], ROLES | few),
-    ]  # fmt: skip
+        ("ask", rows, "ask", ["cured", table], asking),
+        ("effect", rows, "effect", [table], {**ROLES, "covariates": "all", "out": "effects.csv"}),
+        ("effect, partial graph", rows, "effect", [table], ROLES | few),
+    ]
 
 
 # These have no input that grows.

@@ -1,4 +1,4 @@
-"""The shipped partial-graph run: 1,000 queries on a table of 1,000 rows, and its share of batches."""
+"""The shipped partial-graph run: 1,000 queries on 1,000 rows, and the time spent on tasks."""
 
 from functools import partial
 
