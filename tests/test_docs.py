@@ -25,7 +25,7 @@ BLOCK = re.compile(r"(?:`([\w.]+)`\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
 SHORT = ["--set=training.steps=30", "--set=watch.worlds=1"]
 SHRUNK = {
     "train": [*SHORT, "--set=training.batch=4"],
-    "sweep": SHORT,
+    "sweep": ["--set=training.steps=400", "--set=watch.worlds=1"],  # So that there is a switch.
     "score": ["--n-worlds=4"],
     "erase": ["--n-worlds=2"],
     "patch": ["--n-worlds=30"],

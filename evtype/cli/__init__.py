@@ -1,7 +1,5 @@
 """The command line. Each command is one call into the package, which is imported only then."""
 
-import atexit
-import gc
 import io
 import sys
 
@@ -9,6 +7,7 @@ import typer
 
 from evtype.cli import analysis, tables, training
 from evtype.errors import EvtypeError
+from evtype.startup import spare_the_collector
 
 app = typer.Typer(
     help="When records and experiments in a model's context disagree, which does it follow?",
@@ -34,10 +33,7 @@ for command in (
 
 
 def main() -> None:
-    # Importing torch makes a million objects that all live on. By default the collector searches
-    # them again and again, and once more at exit, which is a third of a short command's time.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    spare_the_collector()
     if isinstance(
         sys.stdout, io.TextIOWrapper
     ):  # Users' names may not fit the terminal's encoding.

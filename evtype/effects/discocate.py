@@ -5,7 +5,7 @@ Each half of the rows donates to an encoder that was trained on the other half.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -41,10 +41,12 @@ class DiscoCATE(EffectEstimator, Ensemble):
         rank = self._checked_rank(self.rank)
         return partial(Abduction, belief=fitted.kind, rank=rank, n_query=1, noise_by_query=True)
 
-    def _learn(self, samples: Sequence[Sample]) -> list[tuple[Fitted, dict[str, Tensor]]]:
+    def _prepared(self, sample: Sample) -> Sample:
         require_one_of("belief", self.belief, ["cauchy", "gaussian"])
-        scores = doubly_robust(samples, self.random_state)
-        return [self._learn_one(s, own.score) for s, own in zip(samples, scores, strict=True)]
+        return replace(sample, scores=doubly_robust([sample], self.recipe.random_state)[0])
+
+    def _learn(self, samples: Sequence[Sample]) -> list[tuple[Fitted, dict[str, Tensor]]]:
+        return [self._learn_one(sample, sample.scores.score) for sample in samples]
 
     def _learn_one(self, sample: Sample, score: np.ndarray) -> tuple[Fitted, dict[str, Tensor]]:
         design, units = Design.of(sample.x), Units.of(sample.y, robust=self.belief == "cauchy")

@@ -98,7 +98,7 @@ class EffectEstimator(Saved):
     random_state: int = 0
     takes_doses: ClassVar[bool] = False
 
-    def _narrowed(self, sample: Sample) -> Sample:
+    def _prepared(self, sample: Sample) -> Sample:
         return sample
 
     def _learn(self, samples: Sequence[Sample]) -> list[tuple[Fitted, dict[str, Tensor]]]:
@@ -117,10 +117,15 @@ class EffectEstimator(Saved):
         """A fitted copy for each (Y, T, X). They are trained together, which is much faster."""
         require_one_of("inference", inference, ["auto", None])
         given = [as_sample(*t, self.control, self.treated, self.takes_doses) for t in tables]
-        samples = [self._narrowed(sample) for sample in given]
+        samples = [self._prepared(sample) for sample in given]
         learned = self._learn(samples)
-        asked = {n: s for n, s in enumerate(samples) if inference and s.arms and s.is_adjustable}
-        scores = dict(zip(asked, doubly_robust([*asked.values()], self.random_state), strict=True))
+        scores = {n: sample.scores for n, sample in enumerate(samples) if sample.scores}
+        asked = {
+            n: sample
+            for n, sample in enumerate(samples)
+            if inference and sample.arms and sample.is_adjustable and n not in scores
+        }
+        scores |= zip(asked, doubly_robust([*asked.values()], self.random_state), strict=True)
         copies = [clone(self) for _ in samples]
         for n, (copy, sample) in enumerate(zip(copies, samples, strict=True)):
             (fitted, copy.tensors_), names = learned[n], tuple(given[n].x)

@@ -33,6 +33,7 @@ class Sample:
     # for an effect that adjusting could find.
     knowledge: np.ndarray | None = None
     is_adjustable: bool = True
+    scores: Any = None  # The doubly robust ones, where learning itself needs them.
 
     @property
     def is_piled(self) -> bool:

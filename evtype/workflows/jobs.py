@@ -100,7 +100,8 @@ def _run_apart(
     job: Job, threads: int, started: list[subprocess.Popen[str]], progress: Progress
 ) -> str | None:
     # The child imports the very package that this process did, and nothing from its folder.
-    command = [sys.executable, "-P", "-c", f"import {__name__} as jobs; jobs.serve()"]
+    start = "from evtype.startup import spare_the_collector; spare_the_collector()"
+    command = [sys.executable, "-P", "-c", f"{start}; import {__name__} as jobs; jobs.serve()"]
     environment = {**os.environ, "OMP_NUM_THREADS": str(threads), "MKL_NUM_THREADS": str(threads)}
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, map(os.path.abspath, sys.path)))
     pipe = subprocess.PIPE

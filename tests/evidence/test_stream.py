@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evtype import Declared, EvidenceConfig, Family, MixConfig
-from evtype.evidence import Stream
+from evtype import Declared, EvidenceConfig, Family
+from evtype.evidence import MixConfig, Stream
 
 # Setting either of x and y leaves the other's mean at 0; seeing it at v moves that to v / 2.
 CONFOUNDED = Declared(

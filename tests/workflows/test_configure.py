@@ -2,7 +2,6 @@ import pytest
 
 import evtype
 from evtype import EvtypeError
-from evtype.workflows.config import RunConfig
 from evtype.workflows.configure import PRESETS, configure
 
 
@@ -36,7 +35,7 @@ def test_words_may_be_in_any_letter_case_and_an_empty_file_is_not_a_family(tmp_p
 @pytest.mark.parametrize("preset", PRESETS)
 def test_settings_survive_being_stored(preset):
     resolved = configure(preset)
-    assert RunConfig.model_validate_json(resolved.model_dump_json()) == resolved
+    assert type(resolved).model_validate_json(resolved.model_dump_json()) == resolved
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ class PartialGraph(EffectEstimator):
         outcome, treatment = sample.names
         return read_knowledge(knowledge_text(self.knowledge), [treatment, outcome, *sample.x])
 
-    def _narrowed(self, sample: Sample) -> Sample:
+    def _prepared(self, sample: Sample) -> Sample:
         """Holding a consequence fixed would hide the part of the effect that passes through it."""
         matrix = self._matrix(sample)
         is_later = (matrix[[CAUSE, OUTCOME], 2:] == YES).any(0)
