@@ -179,6 +179,9 @@ def traps(lab):
         for label, own in [("right", said), ("unknown", "")]:
             model = PartialGraph(own, lab.run("shipped")).fit(rows[:, 1], rows[:, 0], X=rows[:, 2:])
             signs.setdefault(label, []).append(model.effect()[0] * true > 0)
+            if label == "right":  # The network's own answer when it is shown no covariates.
+                (law,) = model._laws(None, rows[:, 0].mean() + rows[:, 0].std() * np.array([-1, 1]))
+                signs.setdefault("right_masked", []).append(np.diff(law.mean())[0] * true > 0)
         signs.setdefault("correlation", []).append(np.corrcoef(rows[:, :2].T)[0, 1] * true > 0)
     rows = estimate_rows({name: stats.share(own) for name, own in signs.items()}, len(sign))
     lab.save("traps", labelled(rows, truth_layer="synthetic"))

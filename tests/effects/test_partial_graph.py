@@ -184,3 +184,12 @@ def test_a_long_table_is_read_alike_in_any_order_and_a_wide_one_is_refused():
     assert np.abs(one.effect(x[:50]) - 1 - x[:50, 1]).mean() < 0.2
     with pytest.raises(evtype.EvtypeError, match="too wide"):
         PartialGraph().fit(y, t, X=rng.normal(size=(1300, 31)))
+
+
+def test_known_confounders_are_adjusted_for_over_the_whole_population():
+    z, noise, other = np.random.default_rng(0).normal(size=(3, 500))
+    t = z + 0.6 * noise
+    y = t - 3 * z + 0.3 * other
+    law = PartialGraph("no confounding").fit(y, t, X=z).law(T=[0, 1])
+    assert np.corrcoef(t, y)[0, 1] < -0.5 and np.diff(law.mean())[0] == pytest.approx(1, abs=0.4)
+    assert law.std() == pytest.approx([3, 3], rel=0.2)

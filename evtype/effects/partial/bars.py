@@ -84,10 +84,13 @@ class Bars:
         return Bars(log_mass.log_softmax(-1), tail_sd)
 
     def mixed(self) -> "Bars":
-        """The equal mixture along the first axis; each tail keeps its mean."""
+        """The equal mixture along the first axis, kept with one entry. Tails keep their mean."""
         share = self.log_mass[..., [0, -1]].softmax(0)
-        log_mass = self.log_mass.logsumexp(0) - math.log(len(self.log_mass))
-        return Bars(log_mass, (share * self.tail_sd).sum(0))
+        log_mass = self.log_mass.logsumexp(0, keepdim=True) - math.log(len(self.log_mass))
+        return Bars(log_mass, (share * self.tail_sd).sum(0, keepdim=True))
+
+    def only(self) -> "Bars":
+        return Bars(self.log_mass[0], self.tail_sd[0])
 
 
 @dataclass(frozen=True)

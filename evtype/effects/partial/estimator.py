@@ -157,23 +157,36 @@ class PartialGraph(EffectEstimator):
             each = [
                 network(Tasks(context=own[None], queries=some[None], **about)) for own in context
             ]
-            laws.append(BarLaw(Bars.joined(each).mixed(), units.centre, units.spread))
+            laws.append(BarLaw(Bars.joined(each).mixed().only(), units.centre, units.spread))
         return laws
+
+    def _overall(self, t: Any) -> Sequence[BarLaw]:
+        """Over the whole population. Covariates that the treatment cannot move keep their
+        distribution, and averaging over it is far more accurate than hiding them."""
+        covariates = self.tensors_["/context"][..., OUTCOME + 1 :].flatten(0, 1)
+        if (
+            not covariates.numel()
+            or (self.tensors_["/knowledge"][CAUSE, OUTCOME + 1 :] != NO).any()
+        ):
+            return self._laws(None, t)
+        some = covariates[:: -(-len(covariates) // QUERIES_AT_ONCE)]
+        laws = [self._laws(some, each)[0] for each in np.atleast_1d(t)]
+        return [replace(law, bars=law.bars.mixed()) for law in laws]
+
+    def _under(self, X: Any, t: Any) -> Sequence[BarLaw]:
+        return self._overall(t) if X is None else self._laws(self._inputs(X), t)
 
     def law(self, X: Any = None, *, T: Any) -> BarLaw:
         """The outcome's distribution under do(T): for each row of X, or without X for each T."""
-        laws = self._laws(None if X is None else self._inputs(X), self._level(T, 1))
+        laws = self._under(X, self._level(T, 1))
         return replace(laws[0], bars=Bars.joined([law.bars for law in laws]))
-
-    def _change(self, x: Tensor | None, low: Any, high: Any) -> Float[np.ndarray, " row"]:
-        before, after = (
-            np.concatenate([law.mean() for law in self._laws(x, t)]) for t in (low, high)
-        )
-        return after - before
 
     def effect(self, X: Any = None, *, T0: Any = None, T1: Any = None) -> Float[np.ndarray, " row"]:
         """The change in the mean. For a dose without T0 and T1: per unit, over its mean ± 1 sd."""
-        x, (centre, spread) = None if X is None else self._inputs(X), self._basis.dose
-        if self._fitted.arms is None and T0 is None and T1 is None:
-            return self._change(x, centre - spread, centre + spread) / (2 * spread)
-        return self._change(x, self._level(T0, 0), self._level(T1, 1))
+        levels, (centre, spread) = (self._level(T0, 0), self._level(T1, 1)), self._basis.dose
+        is_per_unit = self._fitted.arms is None and T0 is None and T1 is None
+        before, after = (
+            np.concatenate([law.mean() for law in self._under(X, t)])
+            for t in ((centre - spread, centre + spread) if is_per_unit else levels)
+        )
+        return (after - before) / (2 * spread if is_per_unit else 1)
