@@ -52,8 +52,10 @@ def tasks_of(lab, name, n_tasks, kinds=KINDS):
 
 
 def knowledge(lab):
-    n_tasks = 5 * lab.n_worlds
-    found = {name: tasks_of(lab, name, n_tasks) for name in lab.configs}
+    found = {
+        name: tasks_of(lab, name, (2 if name in VARIANTS else 5) * lab.n_worlds)
+        for name in lab.configs
+    }
     levels = [
         means(table, "synthetic", run=name, knowledge=kind)
         for name, own in found.items()
@@ -81,11 +83,13 @@ def knowledge(lab):
     ]
     lab.save("knowledge_paired", gaps)
 
-    kinds, damage = [("right", 0.0), *product(["hidden", "flipped"], RATES)], []
+
+def damage(lab):
+    kinds, parts = [("right", 0.0), *product(["hidden", "flipped"], RATES)], []
     for name in ("shipped", "gcn_soft", "some_wrong"):
-        own = tasks_of(lab, name, 2 * lab.n_worlds, kinds)
+        own = tasks_of(lab, name, lab.n_worlds, kinds)
         for kind, rate in kinds[1:]:
-            damage.append(
+            parts.append(
                 means(
                     own[kind, rate] - own["right", 0],
                     "synthetic",
@@ -95,8 +99,8 @@ def knowledge(lab):
                 )
             )
         gap = own["flipped", 0.25] - own["hidden", 0.25]
-        damage.append(means(gap, "synthetic", run=name, knowledge="flipped_less_hidden", rate=0.25))
-    lab.save("damage", damage)
+        parts.append(means(gap, "synthetic", run=name, knowledge="flipped_less_hidden", rate=0.25))
+    lab.save("damage", parts)
 
 
 def two_variables(lab):
@@ -207,7 +211,7 @@ def priors(lab):
 
 def run(lab):
     lab.train(lab.configs)
-    for step in (two_variables, traps, priors, knowledge, *[benchmarks] * bool(lab.data)):
+    for step in (two_variables, traps, priors, knowledge, damage, *[benchmarks] * bool(lab.data)):
         step(lab)
     if lab.scale == "laptop":
         ship(lab.folder("shipped"), "partial_graph")
