@@ -117,7 +117,7 @@ def doubly_robust(samples: Sequence[Sample], seed: int = 0) -> list[Scores]:
 
 def _recipe(n_rows: int, seed: int) -> Recipe:
     """A small table needs several members, since each is stopped on few rows."""
-    members, steps = (3, 300) if n_rows < 2000 else (1, 700 if n_rows < 20_000 else 1000)
+    members, steps = (3, 300) if n_rows < 2000 else (1, 700 if n_rows < 25_000 else 500)
     return Recipe(members=members, penalties=(0.5, 2.0), steps=steps, random_state=seed)
 
 

@@ -44,8 +44,10 @@ class Recipe(Settings):
 
     def schedule(self, n_rows: int) -> tuple[int, int]:
         """The number of steps, and the rows in each."""
+        if n_rows >= 20_000:
+            return self.steps or 1300, 512
         usual = int(np.clip(round(n_rows**0.5 / 4) * 100, 400, 2500))
-        return self.steps or usual, 128 if n_rows < 2000 else 256 if n_rows < 20_000 else 512
+        return self.steps or usual, 128 if n_rows < 2000 else 256
 
     def network(self, build: Callable[[Trunk], N], n_inputs: int, copies: int = 1) -> N:
         with seeded(self.random_state):
