@@ -1,5 +1,6 @@
 """The hardware at hand: device, precision, compiler, and this process's place under torchrun."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -104,4 +105,7 @@ def join_team(device: torch.device) -> Iterator[Team]:
     try:
         yield Team(device, dist.get_rank(), dist.get_world_size())
     finally:
+        # A discarded DistributedDataParallel keeps the group's threads alive until it is collected,
+        # and they abort the process if they outlive the interpreter.
+        gc.collect()
         dist.destroy_process_group()
