@@ -107,7 +107,7 @@ def test_ask_reads_each_kind_of_row_in_the_users_units(tmp_path):
     assert curve["outcome"].to_numpy() == pytest.approx(
         line.intercept + line.slope * curve["treatment"].to_numpy(), abs=1e-2
     )
-    assert evtype.ask("obs", table, experimental="how", **ROLES).model_slopes["passive"] < -10
+    assert evtype.ask("obs", table, experimental="how", **ROLES).model_slopes["passive"] < -25
     assert not evtype.ask("obs_probe", trap(0), experimental="how", n_contexts=8, **ROLES).disagree
 
 
