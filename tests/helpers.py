@@ -2,7 +2,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from evtype.lm.config import ModelConfig
@@ -50,24 +49,3 @@ def random_reader(digits=1, order="query_first", decoding="expectation", layers=
     # Favour numerals, so that greedy answers are often well formed.
     model.head.weight[19:] *= 0.2
     return ModelReader(model, Readout(form, decoding))
-
-
-def cladder_entries(n=8):
-    """Confounded models in CLadder's schema, with their ATE from the back-door formula."""
-    rng, entries = np.random.default_rng(0), []
-    for _ in range(n):
-        z, x, y = (rng.uniform(0.1, 0.9, shape) for shape in (1, 2, (2, 2)))
-        ate = (1 - z[0]) * (y[0, 1] - y[0, 0]) + z[0] * (y[1, 1] - y[1, 0])
-        entries.append(
-            {
-                "graph_id": "confounding",
-                "structure": "V1->X,V1->Y,X->Y",
-                "params": {
-                    "p(V1)": z.tolist(),
-                    "p(X | V1)": x.tolist(),
-                    "p(Y | V1, X)": y.tolist(),
-                },
-                "groundtruth": {"ATE(Y | X)": ate},
-            }
-        )
-    return entries

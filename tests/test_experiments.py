@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 
 from experiments import RESULTS, cure, cure_runs, figures, gpu, graphs, ledger, study
+from experiments.benchmarks.inputs import cladder_entries
 from experiments.cells import configs
 from experiments.claims import CLAIMS
 from experiments.effects import Desk
 from experiments.effects.__main__ import EXPERIMENTS, PUBLIC
 from experiments.lab import Lab
-from tests.helpers import ROOT, cladder_entries
+from tests.helpers import ROOT
 
 
 def test_the_whole_study_runs_at_a_tiny_scale(tmp_path):

@@ -1,4 +1,4 @@
-"""Every command and its Python call, on a small input and on one ten times larger.
+"""Every command and its Python call, on a small input and on one ten times larger, beside a peer.
 
 The inputs are unlike those that anything was tuned on: other numbers of variables, digits and
 layers, and tables with gaps, labels and skewed columns.
@@ -6,19 +6,19 @@ layers, and tables with gaps, labels and skewed columns.
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import psutil
+import typer
 
-from experiments import RESULTS
+from experiments import RESULTS, ROOT
+from experiments.benchmarks.inputs import write_inputs
 from experiments.benchmarks.timing import save
-from tests.helpers import cladder_entries
 
 ODD = {
     "worlds.variables": [6, 7],
@@ -30,10 +30,16 @@ ODD = {
     "watch.worlds": 4,
 }
 ROLES = {"treatment": "arm", "outcome": "score"}
+# The module of `peers` that does each command's work. The other commands have no peer.
+PEERS = {
+    **dict.fromkeys(["train", "sweep", "score", "erase", "cladder", "ask"], "llama"),
+    "patch": "lens",
+    "effect": "forest",
+}
 PYTHON = """
-import json, sys, time, evtype
-name, arguments, options = json.loads(sys.argv[1])
-call, started = getattr(evtype, name), time.perf_counter()
+import importlib, json, sys, time
+module, name, arguments, options = json.loads(sys.argv[1])
+call, started = getattr(importlib.import_module(module), name), time.perf_counter()
 call(*arguments, **options)
 print(time.perf_counter() - started)
 """
@@ -41,12 +47,14 @@ print(time.perf_counter() - started)
 
 def workloads(n):
     """For `n` of 1 and 10: a label, the size, the command, its arguments and its options."""
-    odd, table = "train-1", f"../table-{n}.csv"
+    odd, table = "../shell/train-1", f"../table-{n}.csv"
     few = {"covariates": "x0,x1,town", "method": "partial-graph", "knowledge": "../knowledge.txt"}
     cell = {"settings": ODD | {"training.steps": 5}, "grid": {"seed": list(range(n))}}
     training = {"out": f"train-{n}", "steps": 30 * n, "settings": ODD}
     dissection = {"out": f"dissect-{n}", "n_worlds": 15 * n, "seed": 7}
     asking, rows = {**ROLES, "experimental": "trial", "covariates": "x0,x1"}, f"{2000 * n} rows"
+    demo = {"out": f"demo-{n}", "steps": 30 * n, "settings": {"worlds.variables": [3, 6]}}
+    picture = {"out": "world.png", "worlds": f"../model-{n}.toml"}
     return [
         ("train", f"{30 * n} steps", "train", [], training),
         ("sweep", f"{n} cells", "sweep", [], {"out": f"sweep-{n}", **cell}),
@@ -58,31 +66,10 @@ def workloads(n):
         ("ask", rows, "ask", ["cured", table], asking),
         ("effect", rows, "effect", [table], {**ROLES, "covariates": "all", "out": "effects.csv"}),
         ("effect, partial graph", rows, "effect", [table], ROLES | few),
+        ("show", f"{6 * n} equations", "show", [odd], picture),
+        ("report", f"{2000 * n} rows of metrics", "report", [f"../watched-{n}"], {}),
+        ("demo", f"{30 * n} steps", "demo", [], demo),
     ]
-
-
-# These have no input that grows.
-FIXED = [
-    ("demo", "default", "demo", [], {"out": "demo"}),
-    ("report", "a demo", "report", ["demo"], {}),
-    ("show", "one world", "show", ["train-1"], {"out": "world.png"}),
-]
-
-
-def write_inputs(folder, n):
-    rng, rows = np.random.default_rng(n), 2000 * n
-    x = pd.DataFrame(rng.lognormal(size=(rows, 12)).round(2)).add_prefix("x")
-    arm = rng.random(rows) < 0.2 + 0.5 * (x["x0"] > 1)
-    table = x.assign(
-        x5=x["x5"].mask(rng.random(rows) < 0.05),
-        town=rng.choice(list("ABCDE"), rows),
-        trial=rng.integers(2, size=rows),
-        arm=np.where(arm, "yes", "no"),
-        score=np.log1p(x["x0"]) + arm * np.sqrt(x["x1"]) + rng.normal(size=rows),
-    )
-    table.to_csv(folder / f"table-{n}.csv", sep=";", decimal=",", index=False)
-    (folder / f"models-{n}.json").write_text(json.dumps(cladder_entries(30 * n)))
-    (folder / "knowledge.txt").write_text("no confounding beyond these covariates")
 
 
 def as_flags(options):
@@ -96,8 +83,10 @@ def as_flags(options):
 
 def measure(words, folder):
     """Wall time, the peak memory of the process with those that it starts, and what it printed."""
+    folder.mkdir(exist_ok=True)
+    options = {"cwd": folder, "env": {**os.environ, "PYTHONPATH": str(ROOT)}, "text": True}
     started, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, *words], cwd=folder, stdout=subprocess.PIPE, text=True)
+    process = psutil.Popen([sys.executable, *words], stdout=subprocess.PIPE, **options)
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
             peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(True)]))
@@ -106,35 +95,33 @@ def measure(words, folder):
     return time.perf_counter() - started, peak // 10**6, process.stdout.read()
 
 
-def run(folder, loads):
-    for n in (1, 10):
-        write_inputs(folder, n)
-    for name in ("shell", "python"):
-        (folder / name).mkdir()
-    seconds, peak, _ = measure(["-m", "evtype", "--help"], folder)
-    yield {
-        "command": "--help",
-        "size": "",
-        "seconds": seconds,
-        "python_seconds": np.nan,
-        "peak_mb": peak,
-    }
-    for label, size, name, arguments, options in loads:
-        words = ["-m", "evtype", name, *arguments, *as_flags(options)]
-        seconds, peak, _ = measure(words, folder / "shell")
-        *_, printed = measure(
-            ["-c", PYTHON, json.dumps([name, arguments, options])], folder / "python"
-        )
-        yield {
-            "command": label,
-            "size": size,
-            "seconds": seconds,
-            "python_seconds": float(printed),
-            "peak_mb": peak,
-        }
+def compare(folder, label, size, name, arguments, options):
+    def in_python(module, place):
+        words = ["-c", PYTHON, json.dumps([module, name, arguments, options])]
+        seconds, peak, printed = measure(words, folder / place)
+        return seconds, peak, float(printed.split()[-1])
+
+    words = ["-m", "evtype", name, *arguments, *as_flags(options)]
+    seconds, peak, _ = measure(words, folder / "shell")
+    row = {"command": label, "size": size, "seconds": seconds, "peak_mb": peak}
+    if name != "--help":
+        row["python_seconds"] = in_python("evtype", "python")[2]
+    if name in PEERS:
+        found = in_python(f"experiments.benchmarks.peers.{PEERS[name]}", "peer")
+        row |= zip(["peer_seconds", "peer_peak_mb", "peer_python_seconds"], found, strict=True)
+        row["is_faster_by"] = row["peer_seconds"] / seconds
+        row["python_is_faster_by"] = row["peer_python_seconds"] / row["python_seconds"]
+    return row
+
+
+def main(out: Path = RESULTS / "commands.csv"):
+    loads = [load for pair in zip(workloads(1), workloads(10), strict=True) for load in pair]
+    loads += [("demo", "default", "demo", [], {"out": "demo"}), ("--help", "", "--help", [], {})]
+    with tempfile.TemporaryDirectory() as scratch:
+        for n in (1, 10):
+            write_inputs(Path(scratch), n)
+        save([compare(Path(scratch), *load) for load in loads], out)
 
 
 if __name__ == "__main__":
-    both = [load for pair in zip(workloads(1), workloads(10), strict=True) for load in pair]
-    with tempfile.TemporaryDirectory() as scratch:
-        save(list(run(Path(scratch), both + FIXED)), RESULTS / "commands.csv")
+    typer.run(main)

@@ -1,7 +1,6 @@
 """Fitting 100,000 rows, beside EconML's causal forest. Each fit has a process of its own.
 
-Ours includes the doubly robust average. The forest has gradient boosting for its first stage,
-which spares it the slow search for one that it makes by default.
+Ours includes the doubly robust average.
 """
 
 import resource
@@ -10,20 +9,13 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-
 from evtype.effects import ABHTE, effect_error
 from evtype.effects.synthetic import smooth_study
 from experiments import RESULTS
+from experiments.benchmarks.peers.forest import boosted_forest
 from experiments.benchmarks.timing import save
-from experiments.effects.public import causal_forest
 
-ESTIMATORS = {
-    "evtype": ABHTE,
-    "causal forest": lambda: causal_forest(
-        model_y=HistGradientBoostingRegressor(), model_t=HistGradientBoostingClassifier()
-    ),
-}
+ESTIMATORS = {"evtype": ABHTE, "causal forest": boosted_forest}
 
 
 def measure(name, n_rows):

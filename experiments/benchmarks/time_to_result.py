@@ -7,7 +7,6 @@ eager attention, on the same worlds, and is stopped at ten times our time. Valid
 
 import itertools
 import time
-from functools import partial
 
 import torch
 
@@ -17,11 +16,12 @@ from evtype.lm.readout import Readout
 from evtype.training.loop import fit
 from evtype.training.machine import Team, pick_device
 from evtype.workflows.configure import configure
-from evtype.workflows.lens import plain_prompts
 from evtype.workflows.networks import network_of
 from evtype.workflows.trainer import new_trainer
 from experiments import RESULTS
-from experiments.benchmarks.timing import save, stock_llama
+from experiments.benchmarks.peers.llama import StockReader
+from experiments.benchmarks.stock import stock_llama
+from experiments.benchmarks.timing import save
 
 PLAIN_RATES = (3e-4, 1e-3, 3e-3)
 SEEDS = (0, 1, 2)
@@ -59,13 +59,6 @@ def ours(seed):
     raise SystemExit(f"Seed {seed} never showed the switch: {row}")
 
 
-@torch.no_grad()
-def read_stock(model, readout, evidence, queries):
-    tokens = plain_prompts(evidence, queries, readout.form).tokens
-    logits = torch.cat([model(part, logits_to_keep=1).logits for part in tokens.split(128)])
-    return readout.read(logits)[0].reshape(queries.value.shape).numpy()
-
-
 def plain(rate, our_seconds):
     config = configure(settings={"samples.queries": 1, "samples.draws": 1})
     torch.manual_seed(0)
@@ -87,7 +80,7 @@ def plain(rate, our_seconds):
         seconds += time.perf_counter() - started
         if seconds >= 2 * (checks + 1) * our_seconds:
             checks += 1
-            found = check(partial(read_stock, model, Readout(config.prompt)), config)
+            found = check(StockReader(model, Readout(config.prompt)), config)
             if found["reached"] or checks == 5:
                 return {
                     "recipe": "plain",

@@ -1,13 +1,11 @@
-"""What the benchmarks share: fair timing, the stock peer, and saving."""
+"""What the benchmarks share: fair timing, and saving."""
 
 import statistics
 import time
 
 import pandas as pd
 import torch
-from transformers import AutoModelForCausalLM, LlamaConfig
 
-from evtype.lm.llama import llama_config
 from evtype.tables import write_table
 
 
@@ -22,11 +20,6 @@ def race(contenders, rounds=3):
                 torch.cuda.synchronize()
             times[name].append(time.perf_counter() - started)
     return {name: statistics.median(seconds) for name, seconds in times.items()}
-
-
-def stock_llama(model_config, **options):
-    """A transformers Llama of the same shape, with its own initialisation."""
-    return AutoModelForCausalLM.from_config(LlamaConfig(**llama_config(model_config)), **options)
 
 
 def save(rows, path, device="cpu"):

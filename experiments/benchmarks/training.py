@@ -18,7 +18,8 @@ from evtype.training.machine import Team, pick_device
 from evtype.workflows.configure import configure
 from evtype.workflows.trainer import new_trainer, should_compile
 from experiments import RESULTS
-from experiments.benchmarks.timing import race, save, stock_llama
+from experiments.benchmarks.stock import stock_llama, train_step
+from experiments.benchmarks.timing import race, save
 
 # One size of world for each preset, and how many steps make a round.
 SHAPES = {"default": (5, 25), "mid": (7, 6), "paper": (8, 1)}
@@ -39,27 +40,10 @@ def stock(config, batches, device, dtype=torch.float32, attention=None, compiled
     model = stock_llama(config.model, attn_implementation=attention).to(device)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
     forward = torch.compile(model, dynamic=False) if compiled else model
-    tree = batches[0].tree
-    shared = {
-        "attention_mask": torch.where(torch.tensor(tree.sees), 0.0, -torch.inf)[None, None].to(
-            device, dtype
-        ),
-        "position_ids": torch.tensor(tree.position, device=device)[None],
-        "logits_to_keep": torch.tensor(tree.answer_rows, device=device),
-    }
-    ready = [
-        [torch.tensor(a, device=device) for a in (batch.tokens, batch.labels)] for batch in batches
-    ]
 
     def steps():
-        for tokens, labels in ready:
-            with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-                logits = forward(tokens, use_cache=False, **shared).logits
-            (-(labels * logits.float().log_softmax(-1)).sum(-1).mean()).backward()
-            if config.training.clip:
-                torch.nn.utils.clip_grad_norm_(model.parameters(), config.training.clip)
-            optimizer.step()
-            optimizer.zero_grad()
+        for batch in batches:
+            train_step(forward, optimizer, batch, dtype, config.training.clip)
 
     return steps
 

@@ -28,10 +28,10 @@ def ihdp(desk):
     return [means(table, "simulated", model=name) for name, table in found.items()]
 
 
-def causal_forest(**options):
+def causal_forest():
     from econml.dml import CausalForestDML
 
-    return CausalForestDML(discrete_treatment=True, random_state=0, **options)
+    return CausalForestDML(discrete_treatment=True, random_state=0)
 
 
 def acic(desk):

@@ -16,7 +16,7 @@ from evtype import EvidenceConfig, EvtypeError, LeastSquares, score_readers
 from evtype.files import local_or_download
 from evtype.scoring.binary import BinaryBattery
 from evtype.worlds.cladder import distinct, read_cladder
-from tests.helpers import cladder_entries
+from experiments.benchmarks.inputs import cladder_entries
 
 
 def written(folder, entries):

@@ -1,0 +1,33 @@
+"""A stock transformers Llama, trained on our shared-context batches through a 4D mask."""
+
+import torch
+from transformers import AutoModelForCausalLM, LlamaConfig
+
+from evtype.lm.llama import llama_config
+
+
+def stock_llama(model_config, **options):
+    """Of the same shape as ours, with its own initialisation."""
+    return AutoModelForCausalLM.from_config(LlamaConfig(**llama_config(model_config)), **options)
+
+
+def train_step(model, optimizer, batch, dtype, clip=None):
+    """Logits are computed at the answer rows only."""
+    device, tree = next(model.parameters()).device, batch.tree
+    tokens, labels, sees, position, answer_rows = (
+        torch.tensor(array, device=device)
+        for array in (batch.tokens, batch.labels, tree.sees, tree.position, tree.answer_rows)
+    )
+    with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+        logits = model(
+            tokens,
+            attention_mask=torch.where(sees, 0.0, -torch.inf)[None, None].to(dtype),
+            position_ids=position[None],
+            logits_to_keep=answer_rows,
+            use_cache=False,
+        ).logits
+    (-(labels * logits.float().log_softmax(-1)).sum(-1).mean()).backward()
+    if clip:
+        torch.nn.utils.clip_grad_norm_(model.parameters(), clip)
+    optimizer.step()
+    optimizer.zero_grad()
