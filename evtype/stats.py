@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy  # It loads scipy.stats on first use, which takes a third of a second.
 from numpy.typing import ArrayLike
-from scipy import stats
 
 N_RESAMPLES = 2000
 
@@ -32,7 +32,7 @@ def proportion(count: int, total: int) -> Estimate:
     """With Wilson's interval."""
     if not total:
         return UNKNOWN
-    interval = stats.binomtest(count, total).proportion_ci(method="wilson")
+    interval = scipy.stats.binomtest(count, total).proportion_ci(method="wilson")
     return Estimate(count / total, float(interval.low), float(interval.high))
 
 
@@ -95,7 +95,7 @@ def slope(x: np.ndarray, y: np.ndarray) -> Estimate:
     value, centred, freedom = float(_gain(x, y - y.mean())), x - x.mean(), len(x) - 2
     residual = y - y.mean() - value * centred
     error = np.sqrt(np.sum((centred * residual) ** 2) * len(x) / freedom) / np.sum(centred**2)
-    half = float(stats.t.ppf(0.975, freedom) * error)
+    half = float(scipy.special.stdtrit(freedom, 0.975) * error)
     return Estimate(value, value - half, value + half)
 
 
@@ -110,39 +110,41 @@ def pearson(x: ArrayLike, y: ArrayLike, *given: ArrayLike) -> tuple[Estimate, fl
     if residuals.std(0).min() < 1e-9:
         return UNKNOWN, np.nan
     r = float(np.clip(np.corrcoef(residuals.T)[0, 1], -1 + 1e-15, 1 - 1e-15))
-    low, high = np.tanh(np.arctanh(r) + stats.norm.ppf([0.025, 0.975]) / np.sqrt(freedom - 1))
-    p = 2 * stats.t.sf(abs(r) * np.sqrt(freedom / (1 - r**2)), freedom)
+    low, high = np.tanh(np.arctanh(r) + scipy.special.ndtri([0.025, 0.975]) / np.sqrt(freedom - 1))
+    p = 2 * scipy.special.stdtr(freedom, -abs(r) * np.sqrt(freedom / (1 - r**2)))
     return Estimate(r, float(low), float(high)), float(p)
 
 
 def spearman(x: ArrayLike, y: ArrayLike) -> tuple[Estimate, float]:
-    return pearson(stats.rankdata(x), stats.rankdata(y))
+    return pearson(scipy.stats.rankdata(x), scipy.stats.rankdata(y))
 
 
 def above_floor(count: int, total: int, floor: float) -> float:
     """The one-sided binomial p-value of `count` or more at the rate `floor`."""
-    return float(stats.binomtest(count, total, floor, alternative="greater").pvalue)
+    return float(scipy.stats.binomtest(count, total, floor, alternative="greater").pvalue)
 
 
 def mcnemar(only_first: int, only_second: int) -> float:
     """The exact two-sided test, from the two counts of worlds on which a pair disagrees."""
     total = only_first + only_second
-    return float(stats.binomtest(only_first, total).pvalue) if total else 1.0
+    return float(scipy.stats.binomtest(only_first, total).pvalue) if total else 1.0
 
 
 def wilcoxon(differences: ArrayLike) -> float:
-    return float(stats.wilcoxon(differences).pvalue) if np.any(np.asarray(differences)) else 1.0
+    return (
+        float(scipy.stats.wilcoxon(differences).pvalue) if np.any(np.asarray(differences)) else 1.0
+    )
 
 
 def overlap_p(shared: int, first: int, second: int, total: int) -> float:
     """The chance that two random sets of these sizes share as many worlds or more."""
-    return float(stats.hypergeom.sf(shared - 1, total, first, second))
+    return float(scipy.stats.hypergeom.sf(shared - 1, total, first, second))
 
 
 def fisher(count: int, total: int, other_count: int, other_total: int) -> float:
     """The one-sided exact test that the first rate is the higher."""
     table = [[count, total - count], [other_count, other_total - other_count]]
-    return float(stats.fisher_exact(table, alternative="greater").pvalue)
+    return float(scipy.stats.fisher_exact(table, alternative="greater").pvalue)
 
 
 def permutation_p(observed: float, null: ArrayLike) -> float:

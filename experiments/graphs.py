@@ -184,7 +184,7 @@ def traps(lab):
             model = PartialGraph(own, lab.run("shipped")).fit(rows[:, 1], rows[:, 0], X=rows[:, 2:])
             signs.setdefault(label, []).append(model.effect()[0] * true > 0)
             if label == "right":  # The network's own answer when it is shown no covariates.
-                (law,) = model._laws(None, rows[:, 0].mean() + rows[:, 0].std() * np.array([-1, 1]))
+                law = model.masked_law(T=rows[:, 0].mean() + rows[:, 0].std() * np.array([-1, 1]))
                 signs.setdefault("right_masked", []).append(np.diff(law.mean())[0] * true > 0)
         signs.setdefault("correlation", []).append(np.corrcoef(rows[:, :2].T)[0, 1] * true > 0)
     rows = estimate_rows({name: stats.share(own) for name, own in signs.items()}, len(sign))

@@ -19,8 +19,8 @@ Coupling = Literal["independent_noise", "shared_noise", "independent_tokens"]
 
 
 class Belief(NamedTuple):
-    location: Float[Tensor, "member row rank"]
-    scale: Float[Tensor, "member row rank"]
+    location: Float[Tensor, "member rank row"]
+    scale: Float[Tensor, "member rank row"]
 
 
 def family_of(belief: str) -> Family:
@@ -45,19 +45,19 @@ class Abduction(Network):
             self.loading.bias.normal_(std=rank**-0.5)
 
     def abduct(self, x: Inputs) -> Belief:
-        location, raw = self.encoder(self.trunk(x)).chunk(2, -1)
+        location, raw = self.encoder(self.trunk(x)).chunk(2, 1)
         return Belief(location, torch.zeros_like(raw) if self.is_point else F.softplus(raw) + 1e-4)
 
-    def mechanism(self, q: Query) -> tuple[PerRow, Float[Tensor, "member row rank"], PerRow]:
+    def mechanism(self, q: Query) -> tuple[PerRow, Float[Tensor, "member rank row"], PerRow]:
         """The offset, the loading on the unit, and the noise scale."""
-        offset, raw = self.direct(q).unbind(-1)
+        offset, raw = self.direct(q.mT).unbind(1)
         raw = raw if self.noise_by_query else self.direct.bias[..., 1]
-        return offset, self.loading(q), positive(raw, self.family)
+        return offset, self.loading(q.mT), positive(raw, self.family)
 
     def answer(self, belief: Belief, q: Query) -> tuple[PerRow, PerRow]:
         """The location and scale of Y(q)."""
         offset, loading, noise = self.mechanism(q)
-        location = offset + (loading * belief.location).sum(-1)
+        location = offset + (loading * belief.location).sum(1)
         return location, combined(self.family, loading * belief.scale, noise)
 
     def forward(self, x: Inputs, q: Query) -> tuple[PerRow, PerRow]:
@@ -72,7 +72,7 @@ class Abduction(Network):
         belief, zero = self.abduct(x), x.new_zeros(*x.shape[:2], 1)
         (_, w0, noise0), (_, w1, noise1) = self.mechanism(zero), self.mechanism(zero + 1)
         if coupling == "independent_tokens":
-            both = torch.cat([w0 * belief.scale, w1 * belief.scale], -1)
+            both = torch.cat([w0 * belief.scale, w1 * belief.scale], 1)
             return combined(self.family, both, noise0, noise1)
         noises = [noise1 - noise0] if coupling == "shared_noise" else [noise0, noise1]
         return combined(self.family, (w1 - w0) * belief.scale, *noises)

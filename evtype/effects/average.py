@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from jaxtyping import Float
 from scipy.optimize import minimize
-from scipy.special import expit, log_expit, logit
-from scipy.stats import t as student
+from scipy.special import expit, log_expit, logit, stdtrit
 from torch import Tensor
 
 from evtype.effects.baselines import Plain, TwoHeads
@@ -39,7 +38,7 @@ class Average(Settings):
     share_without_overlap: float
 
     def interval(self, alpha: float = 0.05) -> tuple[float, float]:
-        half = float(student.ppf(1 - alpha / 2, min(self.arm_sizes) - 1)) * self.standard_error
+        half = float(stdtrit(min(self.arm_sizes) - 1, 1 - alpha / 2)) * self.standard_error
         return self.value - half, self.value + half
 
 

@@ -21,11 +21,11 @@ class Plain(Network):
         self.loss, self.head = loss, Stack(n_members, width, n_outputs, gain=0.5)
         self.family: Family = "gaussian" if loss == "gaussian" else "cauchy"
 
-    def outputs(self, x: Inputs, q: Query) -> Float[Tensor, "member row 2"]:
+    def outputs(self, x: Inputs, q: Query) -> Float[Tensor, "member 2 row"]:
         return self.head(self.trunk(x))
 
     def forward(self, x: Inputs, q: Query) -> tuple[PerRow, PerRow]:
-        location, raw = self.outputs(x, q).unbind(-1)
+        location, raw = self.outputs(x, q).unbind(1)
         return location, positive(raw, self.family)
 
     def losses(self, x: Inputs, q: Query, y: Outcomes, widen: float = 0.0) -> PerRow:
@@ -47,8 +47,8 @@ class Single(Plain):
         n_members, _, width = trunk.first.weight.shape
         self.treatment = Stack(n_members, 1, width, gain=0.5)
 
-    def outputs(self, x: Inputs, q: Query) -> Float[Tensor, "member row 2"]:
-        return self.head(self.trunk(x, self.treatment(q)))
+    def outputs(self, x: Inputs, q: Query) -> Float[Tensor, "member 2 row"]:
+        return self.head(self.trunk(x, self.treatment(q.mT)))
 
 
 class TwoHeads(Plain):
@@ -58,15 +58,15 @@ class TwoHeads(Plain):
         super().__init__(trunk, loss, n_outputs=4)
         self.balance = balance
 
-    def outputs(self, x: Inputs, q: Query) -> Float[Tensor, "member row 2"]:
-        control, treated = self.head(self.trunk(x)).chunk(2, -1)
-        return control.lerp(treated, self.per_member(q))
+    def outputs(self, x: Inputs, q: Query) -> Float[Tensor, "member 2 row"]:
+        control, treated = self.head(self.trunk(x)).chunk(2, 1)
+        return control.lerp(treated, self.per_member(q.mT))
 
     def losses(self, x: Inputs, q: Query, y: Outcomes, widen: float = 0.0) -> PerRow:
         losses = super().losses(x, q, y, widen)
         if not self.balance or not torch.is_grad_enabled():
             return losses
-        apart = mmd(self.trunk(x[:, :MMD_ROWS]), self.per_member(q[:, :MMD_ROWS, 0]))
+        apart = mmd(self.trunk(x[:, :MMD_ROWS]).mT, self.per_member(q[:, :MMD_ROWS, 0]))
         return losses + self.balance * apart[:, None]
 
 
@@ -84,10 +84,10 @@ class Varying(Plain):
     def __init__(self, trunk: Trunk, n_query: int) -> None:
         super().__init__(trunk, "cauchy", n_outputs=2 + n_query)
 
-    def outputs(self, x: Inputs, q: Query) -> Float[Tensor, "member row 2"]:
+    def outputs(self, x: Inputs, q: Query) -> Float[Tensor, "member 2 row"]:
         found = self.head(self.trunk(x))
-        location = found[..., 0] + (found[..., 2:] * self.per_member(q)).sum(-1)
-        return torch.stack([location, found[..., 1]], -1)
+        location = found[:, 0] + (found[:, 2:] * self.per_member(q.mT)).sum(1)
+        return torch.stack([location, found[:, 1]], 1)
 
 
 class Mixture(Plain):
@@ -96,11 +96,11 @@ class Mixture(Plain):
     def __init__(self, trunk: Trunk, n_experts: int = 4) -> None:
         super().__init__(trunk, "cauchy", n_outputs=3 * n_experts)
 
-    def experts(self, x: Inputs) -> tuple[Float[Tensor, "member row expert"], ...]:
-        gate, location, raw = self.head(self.trunk(x)).chunk(3, -1)
-        return gate.log_softmax(-1), location, positive(raw, "cauchy")
+    def experts(self, x: Inputs) -> tuple[Float[Tensor, "member expert row"], ...]:
+        gate, location, raw = self.head(self.trunk(x)).chunk(3, 1)
+        return gate.log_softmax(1), location, positive(raw, "cauchy")
 
     def losses(self, x: Inputs, q: Query, y: Outcomes, widen: float = 0.0) -> PerRow:
         log_weight, location, scale = self.experts(x)
-        each = surprise("cauchy", self.per_member(y)[..., None] - location, scale + widen)
-        return -(log_weight - each).logsumexp(-1)
+        each = surprise("cauchy", self.per_member(y)[:, None] - location, scale + widen)
+        return -(log_weight - each).logsumexp(1)

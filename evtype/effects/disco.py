@@ -1,14 +1,13 @@
 """DiscoSCM: abduct a unit from its factual row once, then query it anywhere."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from sklearn.base import clone
 from torch import Tensor
 
 from evtype.effects.abduction import Abduction, Belief, BeliefKind
@@ -56,7 +55,7 @@ class DiscoSCM(Ensemble):
     def fit_each(self, tables: Sequence[tuple[Any, Any]]) -> list[Self]:
         """A fitted copy for each (Y, X), trained together. Rows without an outcome are left out."""
         require_one_of("model", self.model, MODELS)
-        copies, rows = [clone(self) for _ in tables], []
+        copies, rows = [replace(self) for _ in tables], []
         for copy, (Y, X) in zip(copies, tables, strict=True):
             y, _ = as_numbers(as_column(Y, "Y"), "outcome")
             require_aligned(Y, X)
@@ -99,7 +98,7 @@ class Abducted:
     def _law(self, q: Float[Tensor, "1 row query"]) -> Any:
         network, units = self.network, self.fitted.units
         if isinstance(network, Mixture):
-            log_weight, m, s = (part.mT.flatten(0, 1)[None] for part in network.experts(q))
+            log_weight, m, s = (part.flatten(0, 1)[None] for part in network.experts(q))
             experts = frozen("cauchy", units.location(m), units.scale(s))
             return CauchyMixture(log_weight[0].double().softmax(0).numpy(), experts)
         if self.belief is not None:

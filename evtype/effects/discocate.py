@@ -71,7 +71,7 @@ class DiscoCATE(EffectEstimator, Ensemble):
     def _beliefs(self, fitted: Fitted, own: dict[str, Tensor], x: Tensor) -> Tensor:
         """Shaped "row 2 coordinate": the locations and scales of all members side by side."""
         belief = self._network(fitted, own).abduct(x[None])
-        return torch.stack(belief).permute(2, 0, 1, 3).flatten(2)
+        return torch.stack(belief).permute(3, 0, 1, 2).flatten(2)
 
     @staticmethod
     def _apart(fitted: Fitted, rows: Tensor, donors: Tensor) -> Float[Tensor, "row donor"]:

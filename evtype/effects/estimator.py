@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from pydantic import Field
-from sklearn.base import BaseEstimator, clone
 from torch import Tensor
 
 from evtype.effects.average import Average, Scores, doubly_robust
@@ -39,7 +38,26 @@ class Fitted(Settings):
     more: dict[str, Any] = Field(default_factory=dict)  # What only one estimator needs.
 
 
-class Saved(BaseEstimator):  # type: ignore[misc]
+@dataclass(eq=False)
+class _Parameters:
+    """The two methods that scikit-learn's `clone` needs. Its base class is slow to import."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **changes: Any) -> Self:
+        for name, value in changes.items():
+            require_one_of("parameter", name, self.get_params())
+            setattr(self, name, value)
+        return self
+
+    def __repr__(self) -> str:
+        given = self.get_params()
+        changed = (f.name for f in fields(self) if repr(given[f.name]) != repr(f.default))
+        return f"{type(self).__name__}({', '.join(f'{n}={given[n]!r}' for n in changed)})"
+
+
+class Saved(_Parameters):
     fitted_: Fitted
     tensors_: dict[str, Tensor]
     # Of each fitted row, and which of the given rows were fitted. These two are not saved.
@@ -126,7 +144,7 @@ class EffectEstimator(Saved):
             if inference and sample.arms and sample.is_adjustable and n not in scores
         }
         scores |= zip(asked, doubly_robust([*asked.values()], self.random_state), strict=True)
-        copies = [clone(self) for _ in samples]
+        copies = [replace(self) for _ in samples]
         for n, (copy, sample) in enumerate(zip(copies, samples, strict=True)):
             (fitted, copy.tensors_), names = learned[n], tuple(given[n].x)
             copy.scores_, copy.used_ = scores.get(n), sample.used
@@ -178,10 +196,6 @@ class EffectEstimator(Saved):
                 "or take the mean of the rows' effects with ate(X)."
             )
         return self._fitted.average
-
-    def __dir__(self) -> list[str]:
-        # scikit-learn's display reads every listed attribute that ends in an underscore.
-        return [name for name in super().__dir__() if name != "average_"]
 
 
 def _hash(table: pd.DataFrame) -> int:

@@ -7,21 +7,20 @@ rows and keeps its best weights on them; the strength with the best held-out los
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated, TypeVar
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from pydantic import Field
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
-from evtype.effects.stacks import Network, Trunk
+from evtype.effects.stacks import Network, PerRow, Trunk
 from evtype.errors import EvtypeError
 from evtype.settings import OneOrMore, Seed, Settings
-from evtype.training.machine import seeded
+from evtype.training.machine import keep_freed_memory, seeded
+from evtype.training.optimizers import Adam
 
 RATE, WARMUP, DECAY = 0.02, 20, 0.6
 HELD_OUT, N_CHECKS, MAX_CHECKED_ROWS = 0.15, 15, 16_384
@@ -68,6 +67,7 @@ class Rows:
 
 def fit_networks(build: Callable[[Trunk], N], tables: Sequence[Rows], recipe: Recipe) -> list[N]:
     """A table's ensemble does not depend on the others, except through rounding."""
+    keep_freed_memory()
     alike = defaultdict(list)
     for number, rows in enumerate(tables):
         alike[recipe.schedule(len(rows.y))].append(number)
@@ -136,27 +136,24 @@ def _train(
     """Leave each member at its best weights, and return its held-out loss there."""
     n_steps, batch = recipe.schedule(int(lengths[0]))
     rng = torch.Generator().manual_seed(recipe.random_state)
-    every = torch.arange(len(lengths))[:, None]
-
-    def mean_loss(rows: Tensor, in_training: bool, widen: float = 0.0) -> Tensor:
-        counted = (held_out[every, rows] != in_training).mT.flatten(0, 1)
-        x, q, y = (part[every, rows] for part in data)
-        losses = network.losses(x, q, y, widen)
-        return losses.where(counted, 0).sum(1) / counted.sum(1).clamp(min=1)
+    starts = torch.arange(len(lengths))[:, None] * held_out.shape[1]
+    checked, is_checked = _checked_rows(held_out)
+    validation = _rows_at(starts.repeat_interleave(held_out.shape[2], 0) + checked, *data)
 
     parameters: list[Tensor] = list(network.parameters())
-    update = _adam(parameters)
-    checked = torch.linspace(0, held_out.shape[1] - 1, min(held_out.shape[1], MAX_CHECKED_ROWS))
+    optimizer = Adam([(parameters, RATE, 0.0)], betas=(0.9, 0.99))
     best, kept = torch.full_like(strength, torch.inf), [p.detach().clone() for p in parameters]
     for step in range(n_steps):
-        share = min((step + 1) / WARMUP, 1, (n_steps - step) / (DECAY * n_steps))
         rows = (torch.rand(batch, generator=rng, dtype=torch.float64) * lengths[:, None]).long()
+        x, q, y, is_held = _rows_at(starts + rows, *data, held_out)
         # A narrow Cauchy law gives up on rows that it does not fit yet, so it starts out wide.
-        loss = mean_loss(rows, True, widen=max(0, 1 - 2 * step / n_steps))
-        update((loss + strength * _penalty(network)).sum(), RATE * share)
+        losses = network.losses(x, q, y, widen=max(0, 1 - 2 * step / n_steps))
+        loss = _mean(losses, ~is_held.mT.flatten(0, 1)) + strength * _penalty(network)
+        torch.autograd.backward(loss.sum())
+        optimizer.step(min((step + 1) / WARMUP, 1, (n_steps - step) / (DECAY * n_steps)))
         if (n_steps - 1 - step) % max(1, n_steps // N_CHECKS) == 0:
             with torch.no_grad():
-                now = mean_loss(checked.round().long()[None], False)
+                now = _mean(network.losses(validation[0], validation[1], validation[2]), is_checked)
                 better, best = now < best, torch.fmin(now, best)
                 for copy, parameter in zip(kept, parameters, strict=True):
                     copy[better] = parameter[better]
@@ -165,28 +162,27 @@ def _train(
     return best
 
 
-def _adam(parameters: list[Tensor]) -> Callable[[Tensor, float], None]:
-    """Adam as a function, since making an Optimizer imports the compiler, which takes a second."""
-    means, squares = ([torch.zeros_like(p) for p in parameters] for _ in range(2))
-    counts = [torch.zeros(()) for _ in parameters]
-    step = partial(adam, beta1=0.9, beta2=0.99, eps=1e-8, weight_decay=0, fused=True)
+def _checked_rows(
+    held_out: Bool[Tensor, "table row member"],
+) -> tuple[Int[Tensor, "member row"], Bool[Tensor, "member row"]]:
+    """Each member's own held-out rows, padded to one length, and which are not padding."""
+    n_rows = held_out.shape[1]
+    some = torch.linspace(0, n_rows - 1, min(n_rows, MAX_CHECKED_ROWS)).round().long()
+    is_held, order = held_out[:, some].mT.flatten(0, 1).sort(stable=True, descending=True)
+    longest = int(is_held.sum(1).max())
+    return some[order[:, :longest]], is_held[:, :longest]
 
-    def update(loss: Tensor, rate: float) -> None:
-        gradients = [g.contiguous() for g in torch.autograd.grad(loss, parameters)]
-        with torch.no_grad():
-            step(
-                parameters,
-                gradients,
-                means,
-                squares,
-                [],
-                counts,
-                lr=rate,
-                amsgrad=False,
-                maximize=False,
-            )
 
-    return update
+def _rows_at(at: Int[Tensor, "group row"], *parts: Tensor) -> list[Tensor]:
+    """`at` counts the rows of all tables in a run."""
+    return [
+        part.flatten(0, 1).index_select(0, at.flatten()).view(*at.shape, *part.shape[2:])
+        for part in parts
+    ]
+
+
+def _mean(losses: PerRow, counted: Bool[Tensor, "member row"]) -> Float[Tensor, " member"]:
+    return losses.where(counted, 0).sum(1) / counted.sum(1).clamp(min=1)
 
 
 def _penalty(network: Network) -> Float[Tensor, " member"]:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import scipy
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
-from scipy import stats
 from scipy.optimize.elementwise import find_root
 from torch import Tensor
 
@@ -22,10 +22,11 @@ def positive(raw: Tensor, family: Family) -> Tensor:
     return F.softplus(raw) + MIN_SCALE[family]
 
 
-def combined(family: Family, parts: Float[Tensor, "... part"], *more: Tensor) -> Tensor:
+def combined(family: Family, parts: Float[Tensor, "member part row"], *more: Tensor) -> Tensor:
     """The scale of a sum of independent variables with these scales."""
-    power = POWER[family]
-    return (parts.abs().pow(power).sum(-1) + sum(m.abs().pow(power) for m in more)) ** (1 / power)
+    if family == "cauchy":
+        return sum(map(torch.abs, more), parts.abs().sum(1))
+    return sum(map(torch.square, more), parts.square().sum(1)).sqrt()
 
 
 def surprise(family: Family, residual: Tensor, scale: Tensor) -> Tensor:
@@ -46,7 +47,7 @@ def divergence(family: Family, m: Tensor, s: Tensor, other_m: Tensor, other_s: T
 
 def frozen(family: Family, location: np.ndarray, scale: np.ndarray) -> Any:
     """A scipy distribution for each row. A scale of 0 becomes a step."""
-    law = stats.cauchy if family == "cauchy" else stats.norm
+    law = scipy.stats.cauchy if family == "cauchy" else scipy.stats.norm
     return law(loc=location, scale=np.maximum(scale, 1e-150))
 
 
@@ -67,7 +68,9 @@ class CauchyMixture:
         m, s, each = self.experts.kwds["loc"], self.experts.kwds["scale"], self.experts.ppf(p)
 
         def gap(y: np.ndarray, row: np.ndarray) -> np.ndarray:
-            return (self.weight[:, row] * stats.cauchy.cdf(y, m[:, row], s[:, row])).sum(0) - p
+            return (self.weight[:, row] * scipy.stats.cauchy.cdf(y, m[:, row], s[:, row])).sum(
+                0
+            ) - p
 
         bracket = (each.min(0) - 1, each.max(0) + 1)
         return find_root(gap, bracket, args=(np.arange(m.shape[1]),)).x

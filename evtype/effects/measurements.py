@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy import stats
 
 from evtype.errors import EvtypeError
 
@@ -50,7 +50,7 @@ def effect_error(estimated: Float[np.ndarray, " row"], study: Study) -> dict[str
         "medae": np.median(np.abs(estimated - true)),
         "pehe": np.sqrt(np.mean((estimated - true) ** 2)),
         "ate_error": abs(estimated.mean() - true.mean()),
-        "spearman": stats.spearmanr(estimated, true).statistic if can_rank else np.nan,
+        "spearman": scipy.stats.spearmanr(estimated, true).statistic if can_rank else np.nan,
         "regret": np.mean(np.abs(true) * ((estimated > 0) != (true > 0))),
     }
 
@@ -63,7 +63,7 @@ def factual_fit(law: Any, y: Float[np.ndarray, " row"]) -> dict[str, float]:
         "mae": np.abs(gaps[0.5]).mean(),
         "nll": -law.logpdf(y).mean(),
         "pinball": np.mean([np.maximum(p * gap, (p - 1) * gap) for p, gap in gaps.items()]),
-        "calibration": stats.kstest(level, "uniform").statistic,
+        "calibration": scipy.stats.kstest(level, "uniform").statistic,
         "coverage": np.mean(np.abs(level - 0.5) <= 0.45),
         "width": np.median(law.ppf(0.95) - law.ppf(0.05)),
     }

@@ -1,6 +1,7 @@
 """Many small networks as one batched tensor. Every parameter's first axis is the member.
 
-Members that learn from the same table lie side by side, and share its rows.
+Members that learn from the same table lie side by side, and share its rows. Inside a network the
+rows are the last axis: features are too few to fill a vector register.
 """
 
 from collections.abc import Iterator
@@ -24,12 +25,12 @@ class Stack(nn.Module):
         self.weight = nn.Parameter(torch.randn(n_members, d_in, d_out) * gain / max(d_in, 1) ** 0.5)
         self.bias = nn.Parameter(torch.zeros(n_members, 1, d_out))
 
-    def forward(self, x: Float[Tensor, "table row d_in"]) -> Float[Tensor, "member row d_out"]:
-        if len(x) == len(self.weight):
-            return torch.baddbmm(self.bias, x, self.weight)
-        # One wide product for all the members of a table.
-        weight = self.weight.unflatten(0, (len(x), len(self.weight) // len(x)))
-        return torch.einsum("tri,tmio->tmro", x, weight).flatten(0, 1) + self.bias
+    def forward(self, x: Float[Tensor, "table d_in row"]) -> Float[Tensor, "member d_out row"]:
+        # One tall product for all the members of a table.
+        n_members, d_in, d_out = self.weight.shape
+        tall = (len(x), n_members // len(x) * d_out)
+        weight, bias = self.weight.mT.reshape(*tall, d_in), self.bias.view(*tall, 1)
+        return torch.baddbmm(bias, weight, x).view(n_members, d_out, -1)
 
 
 class Trunk(nn.Module):
@@ -40,11 +41,12 @@ class Trunk(nn.Module):
         self.first = Stack(n_members, d_in, width, gain=0.5)
         self.gated = nn.ModuleList(Stack(n_members, width, 2 * width) for _ in range(layers))
 
-    def forward(self, x: Inputs, added: Tensor | float = 0.0) -> Float[Tensor, "member row width"]:
-        hidden = self.first(x) + added
+    def forward(self, x: Inputs, added: Tensor | None = None) -> Float[Tensor, "member width row"]:
+        hidden = self.first(x.mT)
+        hidden = hidden if added is None else hidden + added
         for layer in self.gated:
-            gate, up = layer(hidden).chunk(2, -1)
-            hidden = hidden + F.silu(gate) * up
+            gate, up = layer(hidden).chunk(2, 1)
+            hidden = torch.addcmul(hidden, F.silu(gate), up)
         return hidden
 
 

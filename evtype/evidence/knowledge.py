@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import breadth_first_order
+import scipy
 
 from evtype.errors import EvtypeError
 from evtype.evidence.ancestry import CAUSE, OUTCOME, Matrix, closed, reachable
@@ -124,7 +124,7 @@ def _group(text: str, names: Sequence[str]) -> list[int]:
 def _path(
     facts: dict[tuple[Kind, int, int], Fact], edges: np.ndarray, start: int, end: int
 ) -> list[Fact]:
-    _, previous = breadth_first_order(edges, start)
+    _, previous = scipy.sparse.csgraph.breadth_first_order(edges, start)
     path = []
     while end != start:
         step = (int(previous[end]), end)

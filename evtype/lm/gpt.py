@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from evtype.lm.config import ModelConfig
 from evtype.lm.prompts import Tree
 from evtype.lm.tokenizer import SYMBOLS
+from evtype.training.products import linear
 
 NORM_EPSILON = 1e-6
 TILE = 64
@@ -61,16 +62,6 @@ def norm(x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... d_model"]:
     return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + NORM_EPSILON)
 
 
-def linear(x: Float[Tensor, "... d_in"], layer: nn.Linear) -> Float[Tensor, "... d_out"]:
-    if x.is_cpu and not torch.is_grad_enabled() and torch.backends.mkldnn.is_available():
-        # As a 1×1 convolution the product goes to oneDNN. In float32 that is two to three times
-        # as fast on AMD processors as MKL, which F.linear would use.
-        image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
-        product = F.conv2d(image, layer.weight[..., None, None], layer.bias)
-        return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
-    return F.linear(x, layer.weight, layer.bias)
-
-
 def project(x: Float[Tensor, "... d_model"], *layers: nn.Linear) -> Sequence[Tensor]:
     """Narrow layers, when compiled, are faster as one product. Otherwise joining costs more."""
     if not torch.compiler.is_compiling() or x.shape[-1] > 128:
@@ -87,8 +78,9 @@ def attend(
 ) -> Float[Tensor, "batch pos head d_head"]:
     """`q` is scaled already."""
     n_rows, n_keys = mask.shape
-    if torch.compiler.is_compiling() and q.is_cpu and n_rows == n_keys > 2 * TILE:
-        # Most of the masked half is skipped. Uncompiled, the slicing would cost what that saves.
+    # Tiles skip most of the masked half. An uncompiled backward pass would cost what that saves.
+    tiles_pay = torch.compiler.is_compiling() or (tap is no_tap and not torch.is_grad_enabled())
+    if tiles_pay and q.is_cpu and n_rows == n_keys > 2 * TILE:
         ends = [*range(TILE, n_rows - TILE // 2, TILE), n_rows]
         tiles = [
             attend(q[:, :, a:b], KeysValues(*(s[:, :, :b] for s in seen)), mask[a:b, :b], tap)

@@ -1,7 +1,6 @@
 """Load a Hugging Face causal language model, without running its code or unpickling anything."""
 
 import os
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from safetensors import SafetensorError
 from torch import nn
 
 from evtype.errors import EvtypeError
-from evtype.lm.gpt import linear
+from evtype.training.products import use_fast_products
 
 
 def load_public(name: str, device: torch.device) -> tuple[Any, Any]:
@@ -66,5 +65,4 @@ def _use_fast_products(model: nn.Module) -> None:
     for module in model.modules():
         if isinstance(module, Conv1D):  # GPT-2's linear layer, with its weight transposed.
             module.weight = nn.Parameter(module.weight.T.contiguous())
-        if type(module) in (nn.Linear, Conv1D):
-            module.forward = partial(linear, layer=module)  # type: ignore[arg-type]
+    use_fast_products(model, Conv1D)

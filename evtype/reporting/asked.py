@@ -1,23 +1,15 @@
-"""What `evtype ask` found, in words and as a picture."""
+"""What `evtype ask` found, in words."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from evtype.reporting.effect_summary import amount
-from evtype.reporting.style import BLUE, GREEN, INK, VERMILION, panels, styled
 from evtype.stats import Estimate
 
 MATERIAL = 0.2  # Of the experiments' slope. With many rows, chance alone is a very low bar.
-LINES = {
-    "passive": ("model, passive rows", VERMILION, "o-"),
-    "experiments": ("model, experiments", BLUE, "o-"),
-    "both": ("model, both", GREEN, "o-"),
-    "least_squares": ("least squares, all rows", INK, "--"),
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,14 +68,3 @@ class Asked:
                 *(f"- {u}" for u in self.unlike),
             ]
         return "\n".join(lines)
-
-
-@styled
-def draw_asked(asked: Asked) -> Figure:
-    figure, (axes,) = panels(1, 5.6, 4)
-    for name, curve in asked.curves.groupby("evidence", sort=False):
-        label, colour, line = LINES[name]
-        axes.plot(curve["treatment"], curve["outcome"], line, color=colour, label=label, ms=4)
-    axes.set(xlabel=f"{asked.treatment[:40]}, when set", ylabel=f"expected {asked.outcome[:40]}")
-    axes.legend(ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.16))
-    return figure

@@ -46,7 +46,7 @@ def load_checkpoint(
         with safe_open(path, "pt") as file:
             metadata = file.metadata()
             require_format(int(metadata["format"]), path)
-            # Copied, so that the optimiser's state is not backed by a file that will be replaced.
+            # Copied, so that no tensor is backed by a file that will be replaced.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if _checksum(tensors, metadata["notes"]) != metadata["sha256"]:
             raise damaged

@@ -141,8 +141,5 @@ def _update(state: State, config: TrainingConfig) -> None:
     if config.clip:
         nn.utils.clip_grad_norm_(state.model.parameters(), config.clip)
     for optimizer in state.optimizers:
-        for group in optimizer.param_groups:
-            group["lr"] = group["peak_lr"] * config.rate_factor(state.step)
-        optimizer.step()
-        optimizer.zero_grad()
+        optimizer.step(config.rate_factor(state.step))
     state.step += 1

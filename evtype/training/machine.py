@@ -14,7 +14,7 @@ from evtype.errors import EvtypeError
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    _keep_freed_memory()
+    keep_freed_memory()
     n_gpus = torch.cuda.device_count()
     if name == "auto":
         name = "cuda" if n_gpus else "cpu"
@@ -26,7 +26,7 @@ def pick_device(name: str = "auto") -> torch.device:
     return torch.device(name)
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     # glibc hands large blocks back to the system until it has seen a larger one freed. Freeing
     # one now stops each step from faulting the same pages in again, a tenth of its time.
     torch.empty(30 * 2**20, dtype=torch.uint8)

@@ -1,16 +1,15 @@
 """Everything that a run needs to go on. Batches depend on the step alone, so this is all of it."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim import Optimizer
 
 from evtype.errors import EvtypeError
 from evtype.runs.checkpoint import load_checkpoint, save_checkpoint
+from evtype.training.optimizers import Optimizer
 
 
 @dataclass
@@ -34,24 +33,21 @@ def require_finite(state: State) -> None:
         raise diverged(state.step)
 
 
+def _tensors(state: State) -> dict[str, Tensor]:
+    owners = {"model": state.model.state_dict()}
+    owners |= {str(number): each.state for number, each in enumerate(state.optimizers)}
+    return {f"{owner}/{name}": own[name] for owner, own in owners.items() for name in own}
+
+
 def save_state(state: State, path: Path) -> None:
     require_finite(state)
-    tensors = {f"model/{name}": tensor for name, tensor in state.model.state_dict().items()}
-    for number, optimizer in enumerate(state.optimizers):
-        for index, kept in optimizer.state_dict()["state"].items():
-            tensors |= {f"{number}/{index}/{key}": tensor for key, tensor in kept.items()}
-    save_checkpoint(path, tensors, {"step": state.step, **state.notes})
+    save_checkpoint(path, _tensors(state), {"step": state.step, **state.notes})
 
 
 def restore_state(state: State, path: Path) -> None:
-    tensors, state.notes = load_checkpoint(path)
-    state.step = state.notes.pop("step")
-    parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
-    for name, tensor in tensors.items():
-        owner, _, key = name.rpartition("/")
-        parts[owner][key] = tensor
-    state.model.load_state_dict(parts["model"])
-    for number, optimizer in enumerate(state.optimizers):
-        prefix = f"{number}/"
-        kept = {int(o.removeprefix(prefix)): p for o, p in parts.items() if o.startswith(prefix)}
-        optimizer.load_state_dict({**optimizer.state_dict(), "state": kept})
+    stored, state.notes = load_checkpoint(path)
+    state.step, own = state.notes.pop("step"), _tensors(state)
+    if any(name not in stored or stored[name].shape != own[name].shape for name in own):
+        raise EvtypeError(f"{path} belongs to another run; delete it to train from the first step.")
+    for name, tensor in own.items():
+        tensor.copy_(stored[name])

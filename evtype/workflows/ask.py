@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pydantic import Field
-from scipy.stats import skew
 
 from evtype import stats
 from evtype.errors import EvtypeError
@@ -17,7 +16,7 @@ from evtype.evidence.ancestry import CAUSE, OUTCOME
 from evtype.evidence.borrowed import Records, draw_contexts
 from evtype.evidence.contexts import DEFAULT_COUNTS
 from evtype.files import check_outputs
-from evtype.reporting.asked import Asked, draw_asked
+from evtype.reporting.asked import Asked
 from evtype.reporting.saving import SIGNATURE, check_picture, save_picture
 from evtype.runs.shipped import RunLike
 from evtype.scoring import scorer
@@ -102,6 +101,8 @@ def ask(
     if out:
         write_table(asked.curves, out)
     if plot:
+        from evtype.reporting.asked_figure import draw_asked  # matplotlib is slow to import.
+
         save_picture(draw_asked(asked), plot)
     return asked
 
@@ -174,12 +175,13 @@ def _unlike_training(config: RunConfig, records: Records, n_variables: int) -> l
     explained = np.corrcoef(set_x, its_y)[0, 1] ** 2 if np.ptp(its_y) else 0
     pile = np.unique(y, return_counts=True)[1].max() / len(y)
     clipped, n_added = config.prompt.clipped(scaled).mean(), n_variables - len(scaled)
+    skew = np.mean((y - y.mean()) ** 3) / y.std() ** 3
     checks = [
         (new, f"it never met contexts like those of: {', '.join(new)}"),
         (n_added, f"noise fills {n_added} of its {n_variables} variables"),
         (records.is_binary, "the treatment is binary, where its probes were mostly continuous"),
         (pile > 0.1 and len(y) > 20, f"{pile:.0%} of outcomes share one value"),
-        (abs(skew(y)) > 1, f"the outcome is skewed ({skew(y):+.1f})"),
+        (abs(skew) > 1, f"the outcome is skewed ({skew:+.1f})"),
         (clipped > 0.002, f"{clipped:.1%} of values lie beyond its numbers, and were clipped"),
         (
             explained < 0.1,

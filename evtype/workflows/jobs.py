@@ -1,18 +1,13 @@
-"""Train several runs side by side, each in a process of its own.
+"""Train several runs side by side, in worker processes.
 
 Small models gain more from a core each than from sharing cores, and a crash ends only one run.
 """
 
-import json
-import os
-import subprocess
 import sys
-import tempfile
-import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 from pathlib import Path
-from queue import SimpleQueue
 
 import torch
 
@@ -26,6 +21,7 @@ from evtype.training.machine import pick_device
 from evtype.training.signals import Stopped, stop_requests
 from evtype.workflows.config import AnyConfig, RunConfig
 from evtype.workflows.train import train_config
+from evtype.workflows.worker import Worker
 
 SCORES = "scores.csv"
 TEST_TASKS = 200
@@ -42,15 +38,14 @@ class Job(Settings):
         run = train_config(
             self.folder, self.config, self.device, self.save_every, progress=progress
         )
-        if self.score and not isinstance(self.config, RunConfig):
-            tasks = self.config.stream("test", 1)
-            write_table(
-                under_knowledge(run.model(self.device), tasks, TEST_TASKS), self.folder / SCORES
-            )
-        elif self.score and isinstance(self.config, RunConfig):
+        if not self.score:
+            return
+        if isinstance(config := self.config, RunConfig):
             readers = {run.arm: run.reader(self.device)}
-            scores = score_readers(readers, self.config.battery(), self.config.main_conditions)
-            write_table(scores, self.folder / SCORES)
+            scores = score_readers(readers, config.battery(), config.main_conditions)
+        else:
+            scores = under_knowledge(run.model(self.device), config.stream("test", 1), TEST_TASKS)
+        write_table(scores, self.folder / SCORES)
 
 
 def worker_devices(device: str, n_jobs: int, workers: int | None = None) -> list[str]:
@@ -69,79 +64,33 @@ def worker_devices(device: str, n_jobs: int, workers: int | None = None) -> list
 def run_jobs(jobs: Sequence[Job], devices: Sequence[str], progress: Progress) -> list[str | None]:
     """Each job's error message, or None if it finished."""
     threads = max(1, torch.get_num_threads() // len(devices))
-    free: SimpleQueue[str] = SimpleQueue()
-    for device in devices:
-        free.put(device)
-    started: list[subprocess.Popen[str]] = []
+    todo = iter(list(enumerate(jobs)))  # Shared: each worker takes the next when it is free.
+    errors: dict[int, str | None] = {}
+    workers = [Worker(f"{__name__}:_do", threads) for _ in devices]
 
     with stop_requests() as signals, ThreadPoolExecutor(len(devices)) as pool:
 
-        def work(job: Job) -> str | None:
-            device = free.get()
-            try:
-                placed = job.replace(device=device)
-                return None if signals else _run_apart(placed, threads, started, progress)
-            finally:
-                free.put(device)
+        def work(worker: Worker, device: str) -> None:
+            with closing(worker):
+                for number, job in todo:
+                    if signals:
+                        return
+                    placed = job.replace(device=device)
+                    errors[number] = worker.do(placed.model_dump_json(), progress)
 
-        futures = [pool.submit(work, job) for job in jobs]
-        told: set[int] = set()
+        futures = [pool.submit(work, *each) for each in zip(workers, devices, strict=True)]
         while wait(futures, timeout=0.1).not_done:
-            for process in started if signals else ():
-                if process.pid not in told:
-                    told.add(process.pid)
-                    process.terminate()
+            for worker in workers if signals else ():
+                worker.ask_to_stop()
+    for future in futures:
+        future.result()
     if signals:
         raise Stopped("Stopped, with every run saved. Run the same command to go on.", signals[0])
-    return [future.result() for future in futures]
+    return [errors[number] for number in range(len(jobs))]
 
 
-def _run_apart(
-    job: Job, threads: int, started: list[subprocess.Popen[str]], progress: Progress
-) -> str | None:
-    # The child imports the very package that this process did, and nothing from its folder.
-    start = "from evtype.startup import spare_the_collector; spare_the_collector()"
-    command = [sys.executable, "-P", "-c", f"{start}; import {__name__} as jobs; jobs.serve()"]
-    environment = {**os.environ, "OMP_NUM_THREADS": str(threads), "MKL_NUM_THREADS": str(threads)}
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, map(os.path.abspath, sys.path)))
-    pipe = subprocess.PIPE
-    with (
-        tempfile.TemporaryFile("w+", errors="replace") as log,
-        subprocess.Popen(
-            command,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=log,
-            text=True,
-            env=environment,
-            start_new_session=True,
-        ) as process,
-    ):
-        assert process.stdin and process.stdout
-        started.append(process)
-        print(job.model_dump_json(), file=process.stdin, flush=True)
-        for line in process.stdout:
-            progress(*json.loads(line))
-        if process.wait() == 0:
-            return None
-        log.seek(0)
-        last_words = log.read().strip().splitlines()[-1:] if process.returncode > 0 else []
-        return last_words[0] if last_words else f"The process ended with code {process.returncode}."
-
-
-def serve() -> None:
-    """The child's side: a job on standard input, progress on standard output."""
-    job = Job.model_validate_json(sys.stdin.readline())
-    # Whatever a library prints must not be taken for progress.
-    channel = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-
-    def die_with_parent() -> None:
-        os.read(0, 1)  # Returns when the parent is gone, even if it was killed outright.
-        os._exit(1)
-
-    threading.Thread(target=die_with_parent, daemon=True).start()
-    try:
-        job(lambda *update: print(json.dumps(update), file=channel, flush=True))
-    except (EvtypeError, Stopped) as error:
-        sys.exit(str(error))
+def _do(job: str, progress: Progress) -> None:
+    # What was compiled for one run must not decide what the next one gets.
+    if "torch._dynamo" in sys.modules:
+        torch.compiler.reset()
+    Job.model_validate_json(job)(progress)

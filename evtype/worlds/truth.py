@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import scipy
 from jaxtyping import Float
 
 from evtype.worlds.model import Worlds, ancestral, log_likelihood, pick, simulate
@@ -13,11 +14,7 @@ N_POINTS = 1024
 
 @cache
 def _noise(n_nodes: int) -> Float[np.ndarray, "1 node point"]:
-    # scipy.stats takes long to import, and only this needs it.
-    from scipy.special import ndtri
-    from scipy.stats import qmc
-
-    half = ndtri(qmc.Sobol(n_nodes, rng=0).random(N_POINTS // 2)).T
+    half = scipy.special.ndtri(scipy.stats.qmc.Sobol(n_nodes, rng=0).random(N_POINTS // 2)).T
     # Mirrored points make the mean of every odd function exactly zero.
     return np.hstack([half, -half])[None]
 

@@ -1,6 +1,6 @@
 """The partial-graph model as an estimator. Fitting only stores the table: it learns in context."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -23,8 +23,12 @@ from evtype.evidence.knowledge import knowledge_text, read_knowledge
 from evtype.evidence.tasks import Tasks
 from evtype.runs.shipped import MODEL, WEIGHTS, RunLike, find_finished
 from evtype.settings import Settings
+from evtype.training.machine import keep_freed_memory, seeded
+from evtype.training.products import use_fast_products
 
-QUERIES_AT_ONCE = 2048
+# More cells at once would leave the cache, and fewer would read the context again too often.
+CELLS_AT_ONCE = 40_000
+ROWS_AVERAGED = 2048
 
 
 class _Basis(Settings):
@@ -137,56 +141,68 @@ class PartialGraph(EffectEstimator):
     def _basis(self) -> _Basis:
         return _Basis.parse(self._fitted.more)
 
-    @torch.inference_mode()
-    def _laws(self, x: Tensor | None, t: Any) -> Sequence[BarLaw]:
-        """For a few rows at a time. Without `x` the covariates are left to take their course."""
-        basis, units, context = self._basis, self._fitted.units, self.tensors_["/context"].numpy()
-        with torch.device("meta"):
-            network = GraphNetwork(basis.shape)
-        network.load_state_dict({n: self.tensors_[n] for n in network.state_dict()}, assign=True)
-        covariates = np.zeros((1, context.shape[2] - 2)) if x is None else x.numpy()
+    def _queries(self, x: Tensor | None, t: Any) -> Float[np.ndarray, "query column"]:
+        (centre, spread), n_columns = self._basis.dose, self.tensors_["/context"].shape[2]
+        covariates = np.zeros((1, n_columns - 2)) if x is None else x.numpy()
         t, rows = np.broadcast_arrays(np.atleast_1d(t), np.arange(len(covariates)))
-        scaled = (t - basis.dose[0]) / basis.dose[1]
-        queries = np.column_stack([scaled, 0 * scaled, covariates[rows]]).astype(np.float32)
+        return np.column_stack([(t - centre) / spread, 0 * t, covariates[rows]]).astype(np.float32)
+
+    @torch.inference_mode()
+    def _laws(self, queries: np.ndarray, masked: bool = False) -> Iterator[BarLaw]:
+        """For a few queries at a time. If `masked`, the covariates take their own course."""
+        keep_freed_memory()
+        with seeded(0):
+            network = GraphNetwork(self._basis.shape)
+        network.load_state_dict({n: self.tensors_[n] for n in network.state_dict()})
+        use_fast_products(network)
+        units, size = self._fitted.units, CELLS_AT_ONCE // queries.shape[1]
         about = {
-            "masked": np.array([x is None]),
+            "masked": np.array([masked]),
             "knowledge": self.tensors_["/knowledge"][None].numpy(),
         }
-        laws = []
-        for some in np.split(queries, range(QUERIES_AT_ONCE, len(queries), QUERIES_AT_ONCE)):
+        for some in np.split(queries, range(size, len(queries), size)):
             each = [
-                network(Tasks(context=own[None], queries=some[None], **about)) for own in context
+                network(Tasks(context=own[None], queries=some[None], **about))
+                for own in self.tensors_["/context"].numpy()
             ]
-            laws.append(BarLaw(Bars.joined(each).mixed().only(), units.centre, units.spread))
-        return laws
+            yield BarLaw(Bars.joined(each).mixed().only(), units.centre, units.spread)
 
-    def _overall(self, t: Any) -> Sequence[BarLaw]:
+    def _overall(self, t: Any) -> BarLaw:
         """Over the whole population. Covariates that the treatment cannot move keep their
         distribution, and averaging over it is far more accurate than hiding them."""
         covariates = self.tensors_["/context"][..., OUTCOME + 1 :].flatten(0, 1)
-        if (
-            not covariates.numel()
-            or (self.tensors_["/knowledge"][CAUSE, OUTCOME + 1 :] != NO).any()
-        ):
-            return self._laws(None, t)
-        some = covariates[:: -(-len(covariates) // QUERIES_AT_ONCE)]
-        laws = [self._laws(some, each)[0] for each in np.atleast_1d(t)]
-        return [replace(law, bars=law.bars.mixed()) for law in laws]
+        may_move = self.tensors_["/knowledge"][CAUSE, OUTCOME + 1 :] != NO
+        if not covariates.numel() or may_move.any():
+            return _joined(self._laws(self._queries(None, t), masked=True))
+        some = covariates[:: -(-len(covariates) // ROWS_AVERAGED)]
+        laws = (_joined(self._laws(self._queries(some, each))) for each in np.atleast_1d(t))
+        return _joined(replace(law, bars=law.bars.mixed()) for law in laws)
 
-    def _under(self, X: Any, t: Any) -> Sequence[BarLaw]:
-        return self._overall(t) if X is None else self._laws(self._inputs(X), t)
+    def _means(self, X: Any, t: Any) -> Float[np.ndarray, " row"]:
+        if X is None:
+            return self._overall(t).mean()
+        distinct, row = np.unique(self._queries(self._inputs(X), t), axis=0, return_inverse=True)
+        return np.concatenate([law.mean() for law in self._laws(distinct)])[row.ravel()]
 
     def law(self, X: Any = None, *, T: Any) -> BarLaw:
         """The outcome's distribution under do(T): for each row of X, or without X for each T."""
-        laws = self._under(X, self._level(T, 1))
-        return replace(laws[0], bars=Bars.joined([law.bars for law in laws]))
+        t = self._level(T, 1)
+        if X is None:
+            return self._overall(t)
+        return _joined(self._laws(self._queries(self._inputs(X), t)))
+
+    def masked_law(self, *, T: Any) -> BarLaw:
+        """The network's own answer for each T when it is shown no covariates."""
+        return _joined(self._laws(self._queries(None, self._level(T, 1)), masked=True))
 
     def effect(self, X: Any = None, *, T0: Any = None, T1: Any = None) -> Float[np.ndarray, " row"]:
         """The change in the mean. For a dose without T0 and T1: per unit, over its mean ± 1 sd."""
         levels, (centre, spread) = (self._level(T0, 0), self._level(T1, 1)), self._basis.dose
         is_per_unit = self._fitted.arms is None and T0 is None and T1 is None
-        before, after = (
-            np.concatenate([law.mean() for law in self._under(X, t)])
-            for t in ((centre - spread, centre + spread) if is_per_unit else levels)
-        )
-        return (after - before) / (2 * spread if is_per_unit else 1)
+        before, after = (centre - spread, centre + spread) if is_per_unit else levels
+        return (self._means(X, after) - self._means(X, before)) / (2 * spread if is_per_unit else 1)
+
+
+def _joined(parts: Iterable[BarLaw]) -> BarLaw:
+    laws = list(parts)
+    return replace(laws[0], bars=Bars.joined([law.bars for law in laws]))

@@ -5,8 +5,8 @@ from itertools import count
 
 import numpy as np
 import pandas as pd
+import scipy
 import torch
-from scipy import stats
 
 from evtype.effects.partial.network import FARTHEST, GraphNetwork
 from evtype.evidence.ancestry import CAUSE, OUTCOME
@@ -66,8 +66,11 @@ def intervention_gap(prior: Prior, n_worlds: int = 1000, seed: int = 0) -> pd.Da
             cut = min(np.median(both[0][:, CAUSE]), np.nextafter(both[0][:, CAUSE].max(), -np.inf))
             seen, done = (each[each[:, CAUSE] > cut, OUTCOME] for each in both)
             if min(len(seen), len(done)):
-                gap = stats.wasserstein_distance(seen, done)
+                gap = scipy.stats.wasserstein_distance(seen, done)
                 rows.append(
-                    {"p": stats.ks_2samp(seen, done, method="asymp").pvalue, "wasserstein": gap}
+                    {
+                        "p": scipy.stats.ks_2samp(seen, done, method="asymp").pvalue,
+                        "wasserstein": gap,
+                    }
                 )
     return pd.DataFrame(rows)
