@@ -17,12 +17,12 @@ from .scoring import summarise_release as summarise_release
 from .workflows.ask import ask as ask
 from .workflows.cladder import cladder as cladder
 from .workflows.demo import demo as demo
+from .workflows.dissect import dissect as dissect
 from .workflows.dry_run import dry_run as dry_run
 from .workflows.effect import effect as effect
 from .workflows.lens import bridge as bridge
 from .workflows.lens import prompts as prompts
 from .workflows.patch import bench as bench
-from .workflows.patch import dissect as dissect
 from .workflows.patch import patch as patch
 from .workflows.public import public_reader as public_reader
 from .workflows.report import report as report

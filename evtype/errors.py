@@ -1,6 +1,8 @@
 """The one exception that means "the input needs mending", as opposed to a bug."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 
 class EvtypeError(ValueError):
@@ -11,3 +13,19 @@ def require_one_of(what: str, value: object, valid: Collection[object]) -> None:
     if value not in valid:
         choices = ", ".join(map(str, valid))
         raise EvtypeError(f"Unknown {what} {value!r}; choose one of: {choices}.")
+
+
+@contextmanager
+def memory_explained() -> Iterator[None]:
+    """torch reports a lack of memory as a RuntimeError."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search(
+            "allocate memory|out of memory", str(error)
+        ):
+            raise
+        raise EvtypeError(
+            "There is not enough memory for this; what was saved before is intact. Use a smaller "
+            "input, or train into a new folder with a lower training.micro_batch."
+        ) from None

@@ -2,9 +2,10 @@
 
 import difflib
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -17,7 +18,8 @@ from pydantic import (
 
 from evtype.errors import EvtypeError
 
-MAX_FILE_BYTES = 1_000_000
+# Parsing a dotted key takes time that grows with the square of its length.
+MAX_FILE_BYTES, MAX_LINE_BYTES = 1_000_000, 10_000
 
 T = TypeVar("T")
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -35,6 +37,15 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    if not TYPE_CHECKING:
+
+        def __init__(self, /, **given: Any) -> None:
+            with _explained():
+                super().__init__(**given)
+
+        # Without this mark pydantic would call it for each nested section too.
+        __init__.__pydantic_base_init__ = True
+
     @model_validator(mode="before")
     @classmethod
     def _tidy(cls, given: Any) -> Any:
@@ -50,11 +61,8 @@ class Settings(BaseModel):
     @classmethod
     def parse(cls, given: Mapping[str, Any], source: object = None) -> Self:
         """Build from plain data; a fault becomes one message that says where it is."""
-        try:
+        with _explained(source):
             return cls.model_validate(given)
-        except ValidationError as error:
-            prefix = f"{source}: " if source else ""
-            raise EvtypeError(prefix + _explain(error)) from None
 
     def replace(self, **changes: Any) -> Self:
         return self.parse({**dict(self), **changes})
@@ -72,6 +80,14 @@ def _spelled(value: Any, words: set[str]) -> Any:
     if isinstance(value, str) and value.strip().lower() in words:
         return value.strip().lower()
     return [_spelled(item, words) for item in value] if words and isinstance(value, list) else value
+
+
+@contextmanager
+def _explained(source: object = None) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise EvtypeError((f"{source}: " if source else "") + _explain(error)) from None
 
 
 def _explain(error: ValidationError) -> str:
@@ -92,6 +108,13 @@ def ordered(bounds: tuple[float, float]) -> tuple[float, float]:
     return bounds
 
 
+def as_list(given: Any) -> list[Any]:
+    """One value as a list of it; a word is one value. None is no value."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(given)
+    return [] if given is None else [given]
+
+
 def choices(literal: Any) -> tuple[Any, ...]:
     """The values that a `Literal[...]` type allows."""
     return get_args(literal)
@@ -103,6 +126,8 @@ def read_toml(path: str | Path) -> dict[str, Any]:
         raise EvtypeError(f"There is no file {path}; give the path of a TOML file.")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise EvtypeError(f"{path} is over {MAX_FILE_BYTES:,} bytes; give a TOML file of settings.")
+    if max(map(len, path.read_bytes().splitlines()), default=0) > MAX_LINE_BYTES:
+        raise EvtypeError(f"{path} has a line of over {MAX_LINE_BYTES:,} bytes; break it up.")
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:

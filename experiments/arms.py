@@ -8,7 +8,7 @@ import pandas as pd
 import evtype
 from evtype import stats
 from evtype.files import write_text
-from evtype.scoring.scorer import ask
+from evtype.scoring.scorer import consult
 from experiments.cells import ARMS, WITH_NUMERIC
 from experiments.lab import contrasts, labelled, main
 
@@ -23,7 +23,8 @@ def squared_error(lab, name):
         "numeric": lab.run(f"numeric-{name}").reader(),
     }.items():
         errors = [
-            ask(reader, each.evidence, each.queries).value - each.mean_answers for each in batches
+            consult(reader, each.evidence, each.queries).value - each.mean_answers
+            for each in batches
         ]
         row |= stats.mean([mean for error in errors for mean in (error**2).mean(1)]).columns(label)
     return row

@@ -13,7 +13,6 @@ from evtype.patching import ANALYSES, EditedReader, Site, Steer, Transplant, att
 from evtype.scoring import LEAST_SQUARES
 from evtype.scoring.binary import BinaryBattery
 from evtype.scoring.inference import estimate_rows
-from evtype.worlds import correlation, effect
 from evtype.worlds.binary import BinaryModel
 from experiments import cure_runs
 from experiments.cells import SEEDS
@@ -79,25 +78,14 @@ def screen(lab):
     lab.save("screens", parts)
 
 
-def trap_query_share(config, n_steps=100):
-    """The share of training queries that ask about a planted pair which is truly a trap."""
-    stream, shares = config.stream(), []
-    for step in range(min(n_steps, config.training.steps)):
-        worlds, draws = stream.worlds_at(step)
-        cause, outcome = stream.pairs(worlds, draws)
-        on_pair = (cause == worlds.cause)[:, None] & (outcome == worlds.outcome[:, None])
-        confounded = worlds.weight[..., 0, :].any((1, 2))
-        shares.append(on_pair * (confounded & (correlation(worlds) * effect(worlds) < 0))[:, None])
-    return np.mean(shares)
-
-
 def rarity(lab):
     parts = []
     for share in cure_runs.TRAP_SHARES:
         name = f"traps-{share:g}"
         readers = {"gpt": lab.run(name).reader(), "numeric": lab.run(f"numeric-{name}").reader()}
         table = rates(score(lab, readers, lab.configs[name], {"trap": ["as_trained"]}))
-        parts.append(labelled(table, opposed=share, queries=trap_query_share(lab.configs[name])))
+        _, queries = lab.configs[name].stream().trap_shares(lab.n_worlds // 2)
+        parts.append(labelled(table, opposed=share, queries=queries))
     lab.save("rarity", parts)
 
 

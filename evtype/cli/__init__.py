@@ -6,7 +6,7 @@ import sys
 import typer
 
 from evtype.cli import analysis, tables, training
-from evtype.errors import EvtypeError
+from evtype.errors import EvtypeError, memory_explained
 from evtype.startup import spare_the_collector
 
 app = typer.Typer(
@@ -34,11 +34,11 @@ for command in (
 
 def main() -> None:
     spare_the_collector()
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # Users' names may not fit the terminal's encoding.
+    # Users' names may not fit the terminal's encoding.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="evtype")
+        with memory_explained():
+            app(prog_name="evtype")
     except EvtypeError as error:
         sys.exit(f"Error: {error}")

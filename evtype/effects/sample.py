@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float
 from evtype.errors import EvtypeError
 from evtype.tables.cells import typed
 from evtype.tables.columns import Label, as_numbers, shown, two_labels
-from evtype.tables.sheets import no_column
+from evtype.tables.names import no_column
 
 MIN_PER_ARM = 10
 # An outcome is piled if one value has this share of all rows, or of one arm's.

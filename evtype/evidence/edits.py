@@ -1,6 +1,7 @@
 """Conditions: pure functions from the evidence as trained to edited evidence."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 
@@ -103,11 +104,32 @@ CONDITIONS: dict[str, Callable[[Evidence], Evidence]] = {
 
 def under(condition: Condition, evidence: Evidence) -> Evidence:
     """The evidence under a condition. Conditions replace each other; they do not stack."""
-    if isinstance(condition, str):
-        require_one_of("condition", condition, CONDITIONS)
-        condition = CONDITIONS[condition]
     original = evidence if evidence.original is None else evidence.original
-    return replace(condition(original), original=original)
+    if callable(condition):
+        # It gets a copy, since an edit made in place would reach every other condition.
+        edited = _checked(condition(deepcopy(original)), original, condition_name(condition))
+    else:
+        require_one_of("condition", condition, CONDITIONS)
+        edited = CONDITIONS[condition](original)
+    return replace(edited, original=original)
+
+
+def _checked(edited: object, original: Evidence, name: str) -> Evidence:
+    if not isinstance(edited, Evidence):
+        raise EvtypeError(
+            f"The edit {name} returned {type(edited).__name__}; it must return evidence, such as "
+            "dataclasses.replace(evidence, values=...)."
+        )
+    shapes = [np.shape(part) for part in (edited.values, edited.target, edited.record_id)]
+    records = (len(original), *shapes[0][1:2])
+    if shapes != [(*records, original.values.shape[2]), records, records]:
+        raise EvtypeError(
+            f"The edit {name} gave values, target and record_id of shapes {shapes}. Keep all "
+            f"{len(original)} contexts and their variables, and pick records with `reorder`."
+        )
+    if not np.isfinite(edited.values).all():
+        raise EvtypeError(f"The edit {name} gave values that are not finite; drop such records.")
+    return edited
 
 
 def condition_name(condition: Condition) -> str:

@@ -6,9 +6,11 @@ order: birth < job, town  earlier in time, so nothing later is upstream of it
 no confounding beyond these covariates
 """
 
+import os
 import re
-from collections.abc import Iterator, Sequence
-from itertools import pairwise, product
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import count, pairwise, product
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -17,9 +19,10 @@ import scipy
 
 from evtype.errors import EvtypeError
 from evtype.evidence.ancestry import CAUSE, OUTCOME, Matrix, closed, reachable
-from evtype.tables.sheets import no_column, read_text, spelled
+from evtype.tables.names import no_column, spelled
+from evtype.tables.sheets import read_text
 
-MAX_CHARACTERS = 1_000_000
+MAX_CHARACTERS, MAX_LINE, MAX_PAIRS, MAX_NAMES = 1_000_000, 10_000, 200_000, 500
 Kind = Literal["upstream", "not_upstream", "earlier"]
 ARROWS: dict[str, Kind] = {"->": "upstream", "-/->": "not_upstream", "<": "earlier"}
 SPELLINGS = {"→": "->", "-->": "->", "↛": "-/->", "-/>": "-/->", "–>": "->", "—>": "->"}
@@ -38,7 +41,7 @@ def knowledge_text(given: str | Sequence[str] | Path) -> str:
     """Statements as they are, or from the file of that name."""
     if not isinstance(given, str | Path):
         return "\n".join(given)
-    if isinstance(given, str) and not (len(given) < 255 and Path(given).is_file()):
+    if isinstance(given, str) and not os.path.isfile(given):  # noqa: PTH113 (Path raises on long text.)
         return given
     if not Path(given).is_file() or Path(given).stat().st_size > MAX_CHARACTERS:
         raise EvtypeError(f"{given} is not a file under 1 MB; give a text file of statements.")
@@ -49,11 +52,22 @@ def read_knowledge(text: str, names: Sequence[str]) -> Matrix:
     """`names` are the treatment, the outcome and the covariates. What is not said stays unknown."""
     if len(text) > MAX_CHARACTERS:
         raise EvtypeError(f"The knowledge is over {MAX_CHARACTERS:,} characters long; shorten it.")
+    if len(names) > MAX_NAMES:
+        raise EvtypeError(
+            f"The table is too wide: it has {len(names):,} columns, and knowledge is taken for at "
+            f"most {MAX_NAMES}. Choose fewer covariates, or another method."
+        )
     facts: dict[tuple[Kind, int, int], Fact] = {}
+    known = {spelled(name): number for number, name in enumerate(names)}
+    group, pairs = partial(_group, names, known | {n: at for at, n in enumerate(names)}), count(1)
     for number, line in enumerate(text.splitlines(), 1):
         said = " ".join(re.sub(r"(^|\s)#.*", "", line).split())
         try:
-            for found in _facts(said, names) if said else ():
+            if len(said) > MAX_LINE:
+                raise EvtypeError(f"it is over {MAX_LINE:,} characters long; break it up.")
+            for found in _facts(said, len(names), group) if said else ():
+                if next(pairs) > MAX_PAIRS:
+                    raise EvtypeError(f"that makes over {MAX_PAIRS:,} pairs; say each only once.")
                 facts.setdefault(found, Fact(*found, f"line {number}, {said[:80]!r}"))
         except EvtypeError as error:
             raise EvtypeError(
@@ -81,33 +95,43 @@ def read_knowledge(text: str, names: Sequence[str]) -> Matrix:
     return closed(upstream, relations["not_upstream"] | reach["earlier"].T)
 
 
-def _facts(said: str, names: Sequence[str]) -> Iterator[tuple[Kind, int, int]]:
+def _facts(
+    said: str, n_names: int, group: Callable[[str], list[int]]
+) -> Iterator[tuple[Kind, int, int]]:
     if match := UNCONFOUNDED.fullmatch(said.lower()):
         is_all = not match[1] or EVERY_COVARIATE.fullmatch(match[1])
-        covariates = range(2, len(names)) if is_all else _group(match[1], names)
+        covariates = range(2, n_names) if is_all else group(match[1])
         yield "upstream", CAUSE, OUTCOME
         yield from (("upstream", a, b) for a, b in product(covariates, (CAUSE, OUTCOME)))
         return
     for other, usual in SPELLINGS.items():
         said = said.replace(other, usual)
     ordered = re.fullmatch(r"(?i)(?:time order|order|time) ?:(.*)", said)
-    # Quoted names are kept whole, whatever they hold.
-    parts = re.split(r'(-/->|->|<-|<)(?=(?:[^"]*"[^"]*")*[^"]*$)', ordered[1] if ordered else said)
+    parts = _split_at_arrows(ordered[1] if ordered else said)
     if ordered and len(parts) == 1:
-        yield from (("earlier", a, b) for a, b in pairwise(_group(parts[0], names)))
+        yield from (("earlier", a, b) for a, b in pairwise(group(parts[0])))
     elif len(parts) == 1:
         raise EvtypeError(
             "it is not a statement. Write one on each line: 'a -> b', 'a -/-> b', 'order: a < b' "
             "or 'no confounding beyond these covariates'."
         )
     for left, arrow, right in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
-        for a, b in product(_group(left, names), _group(right, names)):
+        for a, b in product(group(left), group(right)):
             yield ("upstream", b, a) if arrow == "<-" else (ARROWS[arrow], a, b)
 
 
-def _group(text: str, names: Sequence[str]) -> list[int]:
-    known = {spelled(name): number for number, name in enumerate(names)}
-    known |= {name: number for number, name in enumerate(names)}
+def _split_at_arrows(said: str) -> list[str]:
+    """Names and arrows in turn. Quoted names are kept whole, whatever they hold."""
+    parts = [""]
+    for piece in re.split(r'("[^"]*"|-/->|->|<-|<)', said):
+        if piece in (*ARROWS, "<-"):
+            parts += [piece, ""]
+        else:
+            parts[-1] += piece
+    return parts
+
+
+def _group(names: Sequence[str], known: dict[str, int], text: str) -> list[int]:
     listed = [text] if spelled(text) in known else re.findall(r'\s*"[^"]*"|[^,]+', text)
     found = []
     for name in (each.strip().strip('"') for each in listed if each.strip()):

@@ -43,6 +43,12 @@ class MixConfig(Settings):
         """At most this many times as many shapes of batch as without the mix."""
         return (1 + len({*self.passive})) * (1 + len({*self.probes})) * (1 + (self.binary > 0))
 
+    def mean_records(self, evidence: EvidenceConfig) -> float:
+        varied = np.mean(self.passive or evidence.n_passive) + np.mean(
+            self.probes or evidence.n_probes
+        )
+        return float(self.vary_until * varied + (1 - self.vary_until) * evidence.n_records)
+
     def most_records(self, evidence: EvidenceConfig) -> int:
         return max((evidence.n_passive, *self.passive)) + max((evidence.n_probes, *self.probes))
 

@@ -13,7 +13,9 @@ from evtype.worlds import (
     Draws,
     Source,
     Worlds,
+    correlation,
     draw_size,
+    effect,
     log_likelihood,
     normalise,
     pick,
@@ -82,6 +84,17 @@ class Stream:
             on_pair = planted[:, None] & (draws.uniform(self.n_queries) < self.mix.pair_queries)
         any_other = (cause[:, None] + 1 + draws.integers(n - 1, self.n_queries)) % n
         return cause, np.where(on_pair, worlds.outcome[:, None], any_other)
+
+    def trap_shares(self, n_steps: int = 100) -> tuple[float, float]:
+        """In the first steps: the shares of worlds with a trap, and of queries about one."""
+        in_worlds, in_queries = [], []
+        for step in range(n_steps):
+            worlds, draws = self.worlds_at(step)
+            cause, outcome = self.pairs(worlds, draws)
+            on_pair = (cause == worlds.cause)[:, None] & (outcome == worlds.outcome[:, None])
+            in_worlds.append(correlation(worlds) * effect(worlds).round(9) < 0)
+            in_queries.append(on_pair & in_worlds[-1][:, None])
+        return float(np.mean(in_worlds)), float(np.mean(in_queries))
 
     def at(self, step: int) -> Samples:
         worlds, draws = self.worlds_at(step)

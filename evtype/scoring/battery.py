@@ -1,7 +1,7 @@
 """A battery: the worlds, contexts and queries on which readers are scored."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,6 +26,11 @@ from evtype.worlds.draws import Purpose
 GRID = np.array([-1.0, -0.5, 0.0, 0.5, 1.0])
 # Worlds are handled a few at a time, so that memory does not grow with the battery.
 CONTEXTS_PER_CASE = 512
+
+
+def in_batches(groups: Iterable[list[int]], contexts_each: int) -> Iterator[list[int]]:
+    step = max(1, CONTEXTS_PER_CASE // contexts_each)
+    return (group[at : at + step] for group in groups for at in range(0, len(group), step))
 
 
 @dataclass(frozen=True)
@@ -55,10 +60,8 @@ class Battery(Settings):
         by_size = defaultdict(list)
         for world in range(self.n_worlds) if ids is None else ids:
             by_size[draw_size(self.worlds, self.domain, self.seed, world)].append(world)
-        step = max(1, CONTEXTS_PER_CASE // self.contexts_per_world)
-        for size, group in by_size.items():
-            for start in range(0, len(group), step):
-                yield self._case(size, group[start : start + step])
+        for group in in_batches(by_size.values(), self.contexts_per_world):
+            yield self._case(draw_size(self.worlds, self.domain, self.seed, group[0]), group)
 
     def _case(self, size: int, ids: list[int]) -> DrawnCase:
         def draws(purpose: Purpose, repeat: int = self.context_set) -> Draws:

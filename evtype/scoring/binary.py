@@ -2,17 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
-from evtype.evidence import Evidence, EvidenceConfig, Queries
-from evtype.scoring.battery import CONTEXTS_PER_CASE
+from evtype.evidence import EvidenceConfig, Queries, draw_evidence
+from evtype.scoring.battery import in_batches
 from evtype.scoring.case import Case
-from evtype.worlds import PASSIVE, Curves
-from evtype.worlds.binary import BinaryModel
-from evtype.worlds.draws import generator
+from evtype.worlds import Curves, world_draws
+from evtype.worlds.binary import BinaryModel, as_worlds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,27 +29,18 @@ class BinaryBattery:
         return len(self.models)
 
     def cases(self) -> Iterator[Case]:
-        by_size = defaultdict(list)
+        alike = defaultdict(list)
         for number, model in self.models.items():
-            by_size[len(model.visible)].append(number)
-        step = max(1, CONTEXTS_PER_CASE // self.n_rep)
-        for group in by_size.values():
-            for start in range(0, len(group), step):
-                yield self._case(group[start : start + step])
+            alike[model.is_shown].append(number)
+        for ids in in_batches(alike.values(), self.n_rep):
+            yield self._case(ids)
 
     def _case(self, ids: list[int]) -> Case:
         models, grid = [self.models[number] for number in ids], np.array(self.levels)
-        bits, target, cause, outcome = map(np.concatenate, zip(*map(self._draw, ids), strict=True))
-        n_contexts, n_records, n_variables = bits.shape
-        evidence = Evidence(
-            values=grid[bits],
-            target=target,
-            record_id=np.tile(np.arange(n_records), (n_contexts, 1)),
-            names=np.tile(np.arange(n_variables), (n_contexts, 1)),
-            cause=cause,
-            outcome=outcome,
-        )
-        queries = Queries.do(np.tile(grid, (n_contexts, 1)), outcome)
+        draws = world_draws("test", self.seed, ids, "evidence")
+        bits = draw_evidence(as_worlds(models, draws), self.evidence, 1, draws, self.n_rep)
+        evidence = replace(bits, values=grid[bits.values.astype(int)])
+        queries = Queries.do(np.tile(grid, (len(evidence), 1)), evidence.outcome)
         curves = [model.curves() for model in models]
 
         def in_levels(chances: list[np.ndarray]) -> Float[np.ndarray, "world value"]:
@@ -59,23 +49,3 @@ class BinaryBattery:
         truth = Curves(in_levels([c.done for c in curves]), in_levels([c.seen for c in curves]))
         corr = np.array([model.correlation for model in models])
         return Case(np.array(ids), evidence, queries, grid, truth, corr, [m.hash for m in models])
-
-    def _draw(self, number: int) -> tuple[Int[np.ndarray, "context ..."], ...]:
-        """One model's records as bits, their targets, and its cause and outcome columns."""
-        model, config = self.models[number], self.evidence
-        rng = generator("test", self.seed, number, "evidence")
-        columns = [str(name) for name in rng.permutation(model.visible)]
-        cause, outcome = (
-            np.full(self.n_rep, columns.index(n)) for n in (model.cause, model.outcome)
-        )
-        shape = (self.n_rep, config.n_records)
-        target = rng.integers(len(columns), size=shape) if config.type == "int" else cause[:, None]
-        target = np.where(np.arange(config.n_records) < config.n_passive, PASSIVE, target)
-        if config.shuffle:
-            target = rng.permuted(target, axis=1)
-        # PASSIVE is -1, so it picks the last row.
-        settings = [[{name: bit} for bit in (0, 1)] for name in columns] + [[{}, {}]]
-        cumulative = np.array([[model.joint(do) for do in pair] for pair in settings]).cumsum(-1)
-        chosen = cumulative[target, rng.integers(2, size=shape)]
-        state = (chosen <= rng.random((*shape, 1)) * chosen[..., -1:]).sum(-1)
-        return model.states(columns)[state], target, cause, outcome

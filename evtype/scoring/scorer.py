@@ -1,6 +1,7 @@
 """The one scorer: any reader, on any battery, under any conditions."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from evtype.evidence import Condition, Evidence, Queries, condition_name, under
 from evtype.progress import Progress, silent
 from evtype.scoring.case import Case, Cases
 from evtype.scoring.readers import Answers, Reader
+from evtype.settings import as_list
 
 FLAT = 0.05
 
@@ -28,10 +30,13 @@ def verdicts(
 def score_readers(
     readers: Mapping[str, Reader],
     battery: Cases,
-    conditions: Sequence[Condition] = ("as_trained",),
+    conditions: Condition | Sequence[Condition] = "as_trained",
     progress: Progress = silent,
 ) -> pd.DataFrame:
     """One row for each reader (the column `arm`), condition and world."""
+    conditions = as_list(conditions)
+    if not isinstance(readers, Mapping) or not all(map(callable, readers.values())):
+        raise EvtypeError('Give readers as functions by name, as in {"model": run.reader()}.')
     if not readers or not conditions:
         raise EvtypeError("There is nothing to score; give at least one reader and one condition.")
     if len({condition_name(condition) for condition in conditions}) < len(conditions):
@@ -43,7 +48,7 @@ def score_readers(
         edited = [(condition_name(c), under(c, case.evidence)) for c in conditions]
         for arm, reader in readers.items():
             for condition, evidence in edited:
-                scores = _scores(case, ask(reader, evidence, case.queries))
+                scores = _scores(case, consult(reader, evidence, case.queries))
                 parts.append(pd.DataFrame({"arm": arm, "condition": condition, **scores, **about}))
                 done += len(case.ids)
                 progress("Scoring", done, battery.n_worlds * len(readers) * len(conditions))
@@ -56,10 +61,12 @@ def by_world_within(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return table.iloc[np.lexsort([table["world"], group])].reset_index(drop=True)
 
 
-def ask(reader: Reader, evidence: Evidence, queries: Queries) -> Answers:
-    answers = reader(evidence, queries)
+def consult(reader: Reader, evidence: Evidence, queries: Queries) -> Answers:
+    # Copies, since what one reader changed in place would reach the next.
+    answers = reader(*deepcopy((evidence, queries)))
     if not isinstance(answers, Answers):
         value = np.asarray(answers, dtype=float)
+        value = np.where(np.isfinite(value), value, np.nan)
         answers = Answers(value, 1.0 - np.isnan(value), np.zeros(len(evidence), dtype=int))
     if answers.value.shape != queries.value.shape:
         raise EvtypeError(

@@ -12,7 +12,8 @@ from pandas.api.types import is_numeric_dtype
 
 from evtype.errors import EvtypeError
 from evtype.tables.cells import typed
-from evtype.tables.sheets import no_column, read_cells, spelled
+from evtype.tables.names import no_column, spelled
+from evtype.tables.sheets import read_cells
 
 Table: TypeAlias = str | Path | pd.DataFrame
 Label = float | str

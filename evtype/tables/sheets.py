@@ -1,31 +1,24 @@
-"""Read a user's file into cells: find its separator and header, and drop what is not data."""
+"""Read a user's file into cells, whatever its format."""
 
 import csv
-import difflib
 import io
-import re
-from collections.abc import Iterable, Sequence
+import zipfile
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from charset_normalizer import from_bytes
 
 from evtype.errors import EvtypeError, require_one_of
+from evtype.tables.header import HEADER_WITHIN, header_row, no_header, under_header
+from evtype.tables.names import spelled
 
 MAX_BYTES, MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10**9, 5_000_000, 5000, 10**8
-HEADER_WITHIN = 100  # Lines.
+MAX_UNPACKED = 5 * 10**8  # Of a workbook, whose every cell becomes a Python object.
 TEXT, EXCEL = (".csv", ".tsv", ".tab", ".txt", ".dat"), (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (*TEXT, *EXCEL, ".parquet", ".pq", ".dta")
-UNIT = re.compile(r"\(\D.*\)|\[.*\]|-|units?")
-TOTAL = re.compile(r"(grand )?totals?:?|sum:?")
 SEPARATORS = ",;\t| "
-
-
-def spelled(name: object) -> str:
-    """A name or label without its letter case and stray spaces."""
-    return " ".join(str(name).split()).casefold()
 
 
 def read_cells(path: str | Path, wanted: Sequence[str], sheet: str | None = None) -> pd.DataFrame:
@@ -41,11 +34,11 @@ def read_cells(path: str | Path, wanted: Sequence[str], sheet: str | None = None
     try:
         if suffix in TEXT or suffix in EXCEL:
             grid = _text_grid(path, wanted) if suffix in TEXT else _sheet_grid(path, wanted, sheet)
-            table = _under_header(grid, wanted)
+            table = under_header(grid, wanted)
         else:
             table = pd.read_stata(path) if suffix == ".dta" else _parquet(path)
             table.index = pd.RangeIndex(1, len(table) + 1)
-    except EvtypeError:
+    except (EvtypeError, MemoryError):
         raise
     except Exception as error:  # Each format's library has exceptions of its own.
         said = str(error).strip().partition("\n")[0]
@@ -73,29 +66,6 @@ def _parquet(path: Path) -> pd.DataFrame:
     return table.reset_index(drop=not any(table.index.names))
 
 
-def _header_row(rows: Iterable[Sequence[Any]], wanted: Sequence[str]) -> int | None:
-    names = set(map(spelled, wanted))
-    return next((n for n, row in enumerate(rows) if names <= set(map(spelled, row))), None)
-
-
-def _no_header(tops: Iterable[Sequence[Sequence[Any]]], wanted: Sequence[str]) -> EvtypeError:
-    """The likeliest header has most of the wanted names, and then most cells."""
-    names = set(map(spelled, wanted))
-    rows = [[str(c).strip() for c in row if pd.notna(c) and c != ""] for top in tops for row in top]
-    likeliest = max(rows, key=lambda r: (len(names & set(map(spelled, r))), len(r)), default=[])
-    if not likeliest:
-        return EvtypeError("The table is empty; give one with a header and a row for each unit.")
-    absent = next(name for name in wanted if spelled(name) not in map(spelled, likeliest))
-    return no_column(absent, likeliest)
-
-
-def no_column(name: str, present: Sequence[str]) -> EvtypeError:
-    close = difflib.get_close_matches(name, present, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    listed = ", ".join(column[:40] for column in present[:30]) + ", …" * (len(present) > 30)
-    return EvtypeError(f"The table has no column {name!r}.{hint} Choose from: {listed}.")
-
-
 def read_text(path: Path) -> str:
     usual = ["utf_8", "utf_16", "cp1252"]
     decoded = from_bytes(path.read_bytes(), cp_isolation=usual, threshold=1).best()
@@ -113,10 +83,10 @@ def _text_grid(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
         ]
         for separator in SEPARATORS
     }
-    headed = [(each, top, _header_row(top, wanted)) for each, top in tops.items()]
+    headed = [(each, top, header_row(top, wanted)) for each, top in tops.items()]
     separator, top, first = next((found for found in headed if found[2] is not None), headed[0])
     if first is None:
-        raise _no_header(list(tops.values())[:-1], wanted)
+        raise no_header(list(tops.values())[:-1], wanted)
     width = max(map(len, top[first:]))
     _require_size(text.count("\n"), width)
     # Read as text, since only a whole column shows how its numbers are written.
@@ -141,6 +111,13 @@ def _text_grid(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
 
 
 def _sheet_grid(path: Path, wanted: Sequence[str], sheet: str | None) -> pd.DataFrame:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as packed:
+            if sum(part.file_size for part in packed.infolist()) > MAX_UNPACKED:
+                raise EvtypeError(
+                    f"{path} holds over {MAX_UNPACKED // 10**6} MB once unpacked; save the sheet "
+                    "as CSV or Parquet."
+                )
     options = {"header": None, "dtype": object, "keep_default_na": False}
     with pd.ExcelFile(path, engine="calamine") as book:
         names = [
@@ -150,38 +127,12 @@ def _sheet_grid(path: Path, wanted: Sequence[str], sheet: str | None) -> pd.Data
             require_one_of("sheet", sheet, book.sheet_names)
         grids = {name: pd.read_excel(book, name, **options) for name in names}
     tops = {name: grid.head(HEADER_WITHIN).to_numpy().tolist() for name, grid in grids.items()}
-    fitting = [name for name, top in tops.items() if _header_row(top, wanted) is not None]
+    fitting = [name for name, top in tops.items() if header_row(top, wanted) is not None]
     if not fitting:
-        raise _no_header(tops.values(), wanted)
+        raise no_header(tops.values(), wanted)
     if len(fitting) > 1:
         raise EvtypeError(
             f"The sheets {', '.join(fitting)} all have these columns; choose a sheet."
         )
     grid = grids[fitting[0]].map(lambda cell: cell.strip() if isinstance(cell, str) else cell)
     return grid.where(grid != "")
-
-
-def _is_units(row: pd.Series) -> bool:
-    return all(UNIT.fullmatch(str(cell)) for cell in row.dropna())
-
-
-def _is_footer(row: pd.Series, header: pd.Series) -> bool:
-    """A total, or a note: no number, in the first cell alone."""
-    first = row.dropna().head(1)
-    is_alone = row.count() == 1 and first.index[0] == header.first_valid_index()
-    text = spelled(first.iloc[0])
-    return bool(TOTAL.fullmatch(text) or (is_alone and re.search(r"^\D+$|[^\W\d]{3}", text)))
-
-
-def _under_header(grid: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
-    first = _header_row(grid.head(HEADER_WITHIN).to_numpy(), wanted) or 0
-    header, body = grid.iloc[first], grid.iloc[first + 1 :].dropna(how="all")
-    is_header = (body[header.dropna().index] == header.dropna()).all(axis=1)
-    body = body[~is_header]
-    start, end = int(len(body) > 0 and _is_units(body.iloc[0])), len(body)
-    while end > max(start, len(body) - HEADER_WITHIN) and _is_footer(body.iloc[end - 1], header):
-        end -= 1
-    body = body.iloc[start:end]
-    body = body.loc[:, header.notna() | body.notna().any()]
-    names = [f"column {at + 1}" if pd.isna(header[at]) else header[at] for at in body.columns]
-    return body.set_axis(names, axis=1).set_axis(body.index + 1)

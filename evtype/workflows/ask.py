@@ -19,7 +19,7 @@ from evtype.files import check_outputs
 from evtype.reporting.asked import Asked
 from evtype.reporting.saving import SIGNATURE, check_picture, save_picture
 from evtype.runs.shipped import RunLike
-from evtype.scoring import scorer
+from evtype.scoring.scorer import consult
 from evtype.settings import Seed, Settings
 from evtype.tables import write_table
 from evtype.tables.columns import OFF, ON, Table, as_numbers, find_label, read_columns, shown
@@ -77,7 +77,7 @@ def ask(
         (centre, spread), grid = own.scale(), own.grid(resolution)
         queries = Queries.do(np.tile(grid, (n_contexts, 1)), evidence.outcome)
         x = centre[CAUSE] + spread[CAUSE] * grid
-        y = centre[OUTCOME] + spread[OUTCOME] * scorer.ask(reader, evidence, queries).value
+        y = centre[OUTCOME] + spread[OUTCOME] * consult(reader, evidence, queries).value
         error = y.std(0, ddof=1) / n_contexts**0.5
         curves.append({"evidence": name, "treatment": x, "outcome": y.mean(0), "draw_error": error})
         slopes[name] = np.polyfit(x, y.mean(0), 1)[0]

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from evtype.errors import EvtypeError
@@ -13,6 +12,7 @@ from evtype.patching import NoWorlds
 from evtype.patching.bench import FIRST_COLUMNS
 from evtype.progress import Progress, silent
 from evtype.reporting import demo_page
+from evtype.reporting.findings import MIXED
 from evtype.runs.folder import METRICS, claim, is_finished
 from evtype.runs.shipped import ARMS
 from evtype.scoring import noise_floor
@@ -27,9 +27,7 @@ from evtype.workflows.report import DEMO_MANIFEST, report
 from evtype.workflows.run import Run, open_reading_run
 from evtype.workflows.score import erase, score
 from evtype.workflows.show import show
-from evtype.worlds import correlation, effect
 
-MIXED = "obs_probe"
 WORLDS_COUNTED = 2000
 
 
@@ -96,6 +94,8 @@ def _measure(out: Path, runs: Mapping[str, Run], device: str, progress: Progress
 
 def _about(run: Run) -> dict[str, Any]:
     config = run.config
+    n_steps = max(8, WORLDS_COUNTED // config.training.batch)
+    trap_worlds, trap_queries = config.stream().trap_shares(n_steps)
     return {
         "arm": run.arm,
         "seed": config.seed,
@@ -106,18 +106,6 @@ def _about(run: Run) -> dict[str, Any]:
         "probes": config.evidence.n_probes,
         "n_rep": config.battery().n_rep,
         "floor": noise_floor(config.battery()),
-        **trap_shares(config),
+        "trap_worlds": trap_worlds,
+        "trap_queries": trap_queries,
     }
-
-
-def trap_shares(config: RunConfig) -> dict[str, float]:
-    """The shares of training worlds that hold a trap, and of queries that ask about one."""
-    stream = config.stream()
-    in_worlds, in_queries = [], []
-    for step in range(max(8, WORLDS_COUNTED // stream.n_contexts)):
-        worlds, _ = stream.worlds_at(step)
-        is_trap = correlation(worlds) * effect(worlds).round(9) < 0
-        in_worlds.append(is_trap.mean())
-        # A query is about any ordered pair of variables, with equal chance.
-        in_queries.append(is_trap.mean() / (worlds.n_variables * (worlds.n_variables - 1)))
-    return {"trap_worlds": float(np.mean(in_worlds)), "trap_queries": float(np.mean(in_queries))}

@@ -32,6 +32,7 @@ METHODS: dict[str, Callable[..., EffectEstimator]] = {
     "partial-graph": PartialGraph,
 }
 OF_MEANS = ("gaussian-ab", "tarnet", "cfr-mmd", "discocate", "partial-graph")
+CONTRASTS = dict.fromkeys(OF_MEANS, "mean") | {"huber-s": "robust mean"}
 
 
 @dataclass(frozen=True)
@@ -92,11 +93,7 @@ def effect(
     rows = _rows(estimator, x, coupling)
     summary = EffectSummary(
         method=method,
-        contrast="mean"
-        if method in OF_MEANS
-        else "median"
-        if method != "huber-s"
-        else "robust mean",
+        contrast=CONTRASTS.get(method, "median"),
         treatment=str(t.name),
         outcome=str(y.name),
         covariates=[column.name for column in fitted.design.columns],

@@ -56,9 +56,9 @@ def worker_devices(device: str, n_jobs: int, workers: int | None = None) -> list
     if workers is not None and workers < 1:
         raise EvtypeError(f"workers = {workers}; choose 1 or more.")
     if pick_device(device).type == "cpu":
-        return ["cpu"] * (workers or min(n_jobs, torch.get_num_threads()))
+        return ["cpu"] * min(n_jobs, workers or torch.get_num_threads())
     gpus = [device] if ":" in device else [f"cuda:{n}" for n in range(torch.cuda.device_count())]
-    return [gpus[slot % len(gpus)] for slot in range(workers or len(gpus))]
+    return [gpus[slot % len(gpus)] for slot in range(min(n_jobs, workers or len(gpus)))]
 
 
 def run_jobs(jobs: Sequence[Job], devices: Sequence[str], progress: Progress) -> list[str | None]:

@@ -25,7 +25,7 @@ from evtype.lm.readout import Decoding, Readout
 from evtype.runs.folder import MANIFEST
 from evtype.runs.shipped import MODEL, WEIGHTS, find_finished
 from evtype.scoring import Reader, score_readers, summarise
-from evtype.scoring.scorer import ask
+from evtype.scoring.scorer import consult
 from evtype.training.machine import seeded
 from evtype.workflows.config import AnyConfig, GraphRunConfig, RunConfig
 
@@ -115,7 +115,9 @@ class _Reading(Generic[S]):
     def tokens_per_step(self) -> float:
         config = self.config
         n_variables = float(np.mean(config.worlds.sizes))
-        return config.training.batch * self.rows(config.evidence.n_records, n_variables)
+        return config.training.batch * self.rows(
+            config.mix.mean_records(config.evidence), n_variables
+        )
 
     def least_batch(self) -> int:
         return self.config.training.batch
@@ -127,7 +129,7 @@ class _Reading(Generic[S]):
 
 
 def _answers(reader: Reader, evidence: Evidence, queries: Queries) -> np.ndarray:
-    return ask(reader, evidence, queries).value
+    return consult(reader, evidence, queries).value
 
 
 class _Language(_Reading[ModelConfig]):

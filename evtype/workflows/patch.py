@@ -1,4 +1,4 @@
-"""Patch a run's activations: one scan, or the whole analysis."""
+"""Patch a run's activations at every combination of some sites."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,7 +13,6 @@ from evtype.lm.llama import load_llama
 from evtype.lm.reader import ModelReader
 from evtype.lm.readout import Decoding, Readout
 from evtype.patching import (
-    ANALYSES,
     Bench,
     Knockout,
     Mean,
@@ -29,10 +28,8 @@ from evtype.patching import (
 from evtype.patching.bench import FIRST_COLUMNS, Among, Method
 from evtype.patching.edits import Edit, edits_of
 from evtype.progress import Progress, silent
-from evtype.runs.folder import claim
 from evtype.runs.shipped import MODEL, RunLike
-from evtype.scoring import Battery
-from evtype.settings import Settings, choices
+from evtype.settings import as_list, choices
 from evtype.tables import write_table
 from evtype.training.machine import pick_device
 from evtype.workflows.config import RunConfig
@@ -65,10 +62,10 @@ def patch(
     run: RunLike,
     out: str | Path | None = None,
     *,
-    hooks: Sequence[str] | None = None,
-    layers: Sequence[int] | None = None,
-    rows: Sequence[str] | None = None,
-    heads: Sequence[int] | Literal["each"] | None = None,
+    hooks: str | Sequence[str] | None = None,
+    layers: int | Sequence[int] | None = None,
+    rows: str | Sequence[str] | None = None,
+    heads: int | Sequence[int] | Literal["each"] | None = None,
     edit: EditName = "transplant",
     donor: str = "zero",
     necessity: bool = False,
@@ -81,26 +78,25 @@ def patch(
 
     Every combination of `hooks`, `layers`, `rows` and `heads` is edited in turn; by default the
     residual stream, the keys with the values, and their reading, by layer and row type.
-    With `necessity`, the
-    original run is patched into the donor's. `options` go to `bench`.
+    With `necessity`, the original run is patched into the donor's. `options` go to `bench`.
     """
     config = open_reading_run(run).config
     path = None if out is None else check_output(out, ",".join(FIRST_COLUMNS))
     require_one_of("edit", edit, choices(EditName))
     if donor == "zero":
-        _require_passive(config)
+        require_passive(config)
     if edit == "knockout":
         usual_hooks, usual_rows = ["pattern"], ["query"]
-    elif heads:
+    elif as_list(heads):
         usual_hooks, usual_rows = ["z"], ["all"]
     else:
         usual_hooks, usual_rows = ["resid_pre", "k+v", "read"], row_types(config.evidence)
     variants = partial(
         grid,
-        hooks or usual_hooks,
-        layers or range(config.gpt.layers),
-        rows or usual_rows,
-        range(config.gpt.heads) if heads == "each" else heads or [None],
+        as_list(hooks) or usual_hooks,
+        as_list(layers) or range(config.gpt.layers),
+        as_list(rows) or usual_rows,
+        range(config.gpt.heads) if heads == "each" else as_list(heads) or [None],
     )
     sites = [each.site for each in edits_of(variants(Zero))]
     for site in sites:
@@ -126,45 +122,9 @@ def patch(
     return table
 
 
-def _require_passive(config: RunConfig) -> None:
+def require_passive(config: RunConfig) -> None:
     if not config.evidence.n_passive:
         raise EvtypeError(
             f"A run of type {config.evidence.type!r} has no passive records to zero, so there is "
             "nothing to release. Patch an obs or obs_probe run, or choose the donor other_world."
         )
-
-
-class _Dissection(Settings):
-    run: RunConfig
-    step: int
-    battery: Battery
-    worlds: tuple[int, ...]
-
-
-def dissect(
-    run: RunLike,
-    out: str | Path | None = None,
-    *,
-    analyses: Sequence[str] | None = None,
-    **options: Any,
-) -> dict[str, pd.DataFrame]:
-    """Every standard analysis, or those named, as summary tables; also `out/NAME.csv` if given."""
-    opened = open_reading_run(run)
-    _require_passive(opened.config)
-    names = analyses or [
-        name for name in ANALYSES if name != "paths" or opened.config.gpt.layers > 1
-    ]
-    for name in names:
-        require_one_of("analysis", name, ANALYSES)
-    chosen = bench(run, **options)
-    if out is None:
-        return {name: ANALYSES[name](chosen) for name in names}
-    tables = {}
-    identity = _Dissection(
-        run=opened.config, step=opened.step, battery=chosen.battery, worlds=tuple(chosen.worlds)
-    )
-    with claim(Path(out), identity, "dissection.json"):
-        for name in names:
-            tables[name] = ANALYSES[name](chosen)
-            write_table(tables[name], Path(out) / f"{name}.csv", digits=4)
-    return tables

@@ -36,7 +36,7 @@ def score(
     run: RunLike,
     out: str | Path | None = None,
     *,
-    conditions: Sequence[Condition] | None = ("as_trained",),
+    conditions: Condition | Sequence[Condition] | None = "as_trained",
     worlds: str | Path | Source | None = None,
     least_squares: bool = False,
     decoding: Decoding = "expectation",
@@ -76,7 +76,7 @@ def erase(
     run: RunLike,
     out: str | Path | None = None,
     *,
-    conditions: Sequence[Condition] | None = None,
+    conditions: Condition | Sequence[Condition] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """`score` under every erasure, dose, content and control condition that suits the run."""

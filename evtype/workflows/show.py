@@ -7,15 +7,15 @@ import numpy as np
 
 from evtype.evidence import Condition, under
 from evtype.lm.grammar import explain
+from evtype.lm.plain import plain_prompts
 from evtype.lm.tokenizer import decode
 from evtype.reporting.saving import check_picture, save_picture
 from evtype.reporting.tour import Edge, Node, Tour
 from evtype.reporting.world_figures import world_figure
 from evtype.runs.shipped import RunLike
 from evtype.scoring.battery import DrawnCase
-from evtype.scoring.scorer import ask
+from evtype.scoring.scorer import consult
 from evtype.workflows.configure import configure_gpt
-from evtype.workflows.lens import plain_prompts
 from evtype.workflows.run import open_reading_run
 from evtype.worlds import (
     NAMES,
@@ -48,7 +48,9 @@ def show(
     chosen = config.battery(worlds, **battery)
     (case,) = chosen.cases([world])
     evidence = under(condition, case.evidence)
-    answers = case.curve(ask(opened.reader(), evidence, case.queries).value)[0] if opened else None
+    answers = (
+        case.curve(consult(opened.reader(), evidence, case.queries).value)[0] if opened else None
+    )
 
     noise = world_draws(chosen.domain, chosen.seed, [world], "picture").normal(
         case.worlds.n_nodes, N_POINTS

@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 
-from evtype.errors import EvtypeError
+from evtype.errors import EvtypeError, memory_explained
 from evtype.progress import Progress
 from evtype.startup import spare_the_collector
 
@@ -95,7 +95,8 @@ def serve(function: str) -> None:
     do = pkgutil.resolve_name(function)
     while True:
         try:
-            do(jobs.get(), lambda *update: send(update))
+            with memory_explained():
+                do(jobs.get(), lambda *update: send(update))
             send(None)
         except EvtypeError as error:
             send(str(error))

@@ -2,12 +2,18 @@
 
 import hashlib
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from graphlib import TopologicalSorter
 
 import numpy as np
-from jaxtyping import Float, Int
+import scipy
+from jaxtyping import Bool, Float, Int
 
+from evtype.worlds.draws import Draws
+from evtype.worlds.model import Worlds
+from evtype.worlds.naming import name_nodes
 from evtype.worlds.truth import Curves
 
 
@@ -22,6 +28,14 @@ class BinaryModel:
     @property
     def visible(self) -> list[str]:
         return [name for name in self.tables if name not in self.hidden]
+
+    @cached_property
+    def order(self) -> list[str]:
+        return [*TopologicalSorter({n: p for n, (p, _) in self.tables.items()}).static_order()]
+
+    @property
+    def is_shown(self) -> tuple[bool, ...]:
+        return tuple(name not in self.hidden for name in self.order)
 
     def states(self, names: list[str]) -> Int[np.ndarray, "state name"]:
         every = np.array(list(itertools.product((0, 1), repeat=len(self.tables))))
@@ -63,3 +77,43 @@ class BinaryModel:
         tables = sorted((name, parents, t.tolist()) for name, (parents, t) in self.tables.items())
         text = repr((tables, self.cause, self.outcome, sorted(self.hidden)))
         return "w" + hashlib.sha256(text.encode()).hexdigest()[:11]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableWorlds(Worlds):
+    """Parents weigh powers of two, so that their sum is a place in the node's table."""
+
+    # A node is 1 where its noise is below this.
+    threshold: Float[np.ndarray, "world node place"]
+
+    def respond(
+        self,
+        node: int,
+        values: Float[np.ndarray, "world node sample"],
+        drive: Float[np.ndarray, "#world #sample"],
+        passive: Bool[np.ndarray, "#world sample"],
+    ) -> Float[np.ndarray, "world sample"]:
+        return values[:, node] < np.take_along_axis(self.threshold[:, node], drive.astype(int), 1)
+
+
+def as_worlds(models: Sequence[BinaryModel], draws: Draws) -> TableWorlds:
+    """The models must have the same `is_shown`."""
+    shape = (len(models), len(models[0].tables))
+    weight, chance = np.zeros((*shape, shape[1], 1)), np.zeros((*shape, 2 ** (shape[1] - 1)))
+    for world, model in enumerate(models):
+        for node, (parents, table) in enumerate(map(model.tables.__getitem__, model.order)):
+            chance[world, node, : table.size] = table.ravel()
+            for power, parent in enumerate(reversed(parents)):
+                weight[world, node, model.order.index(parent)] += 2**power
+    cause, outcome = np.array(
+        [[m.order.index(m.cause), m.order.index(m.outcome)] for m in models]
+    ).T
+    return TableWorlds(
+        mechanisms=("linear",),
+        weight=weight,
+        intercept=np.zeros(shape),
+        noise_sd=np.ones(shape),
+        binary=True,
+        threshold=scipy.special.ndtri(chance),
+        **name_nodes(draws, np.flatnonzero(models[0].is_shown), cause, outcome, None),
+    )

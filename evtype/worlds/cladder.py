@@ -30,7 +30,7 @@ FAMILIES = (
 )
 # Its published answers treat Y's parents as independent, which in this family they are not.
 INEXACT = "arrowhead"
-MAX_BYTES = 200 * 10**6
+MAX_BYTES = 50 * 10**6
 MAX_VARIABLES = 12
 
 
@@ -75,8 +75,8 @@ def _record(number: int, entry: Any) -> Record:
         if not (match := re.fullmatch(r"p\((\w+)(?:\|(\w+(?:,\w+)*))?\)", key.replace(" ", ""))):
             raise ValueError(f"{key!r} is not of the form 'p(Y | A, B)'")
         name, parents = match[1], tuple(match[2].split(",") if match[2] else ())
-        if name in tables:
-            raise ValueError(f"{name} has two tables")
+        if name in tables or len(set(parents)) < len(parents):
+            raise ValueError(f"{name} has two tables, or one parent twice")
         table = np.array(numbers, dtype=float)
         # Some records write a root's probability as a list of one.
         table = table.reshape(()) if table.size == 1 else table

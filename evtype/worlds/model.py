@@ -163,4 +163,5 @@ def ancestral(worlds: Worlds) -> Worlds:
         names=worlds.names[:, :2],
         cause=np.zeros_like(worlds.cause),
         outcome=np.ones_like(worlds.outcome),
+        binary=worlds.binary,
     )

@@ -19,12 +19,12 @@ from transformers import AutoModelForCausalLM
 from evtype.evidence import under
 from evtype.lm.init import new_model
 from evtype.lm.llama import save_llama
+from evtype.lm.plain import plain_prompts
 from evtype.lm.reader import ModelReader
 from evtype.lm.readout import Readout
 from evtype.patching import Bench, Site, Transplant
 from evtype.training.machine import pick_device
 from evtype.workflows.configure import configure
-from evtype.workflows.lens import plain_prompts
 from experiments import RESULTS
 from experiments.benchmarks.timing import race, save
 

@@ -12,7 +12,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 import evtype
-from evtype.workflows.lens import plain_prompts
+from evtype.lm.plain import plain_prompts
 from experiments import RESULTS
 from experiments.benchmarks.timing import race, save
 

@@ -68,3 +68,10 @@ def test_binary_steps_hold_only_zeros_and_ones():
     samples = stream(binary=1).at(0)
     for numbers in (samples.evidence.values, samples.queries.value, samples.answers):
         assert set(numbers.flat) == {0, 1}
+
+
+def test_the_share_of_queries_about_traps_follows_the_mix():
+    traps = {"worlds.kind": "trap", "worlds.variables": 4}
+    for pair, expected in [(0, 1 / 12), (1, 0.5 + 0.5 / 3)]:
+        stream = configure(settings={**traps, "mix.pair": pair}).stream()
+        assert stream.trap_shares(40) == pytest.approx((1, expected), abs=0.02)

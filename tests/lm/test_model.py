@@ -9,14 +9,15 @@ from evtype import Battery, EvidenceConfig, EvtypeError, Family
 from evtype.evidence import Samples, under
 from evtype.lm.batches import answer_loss, make_batch
 from evtype.lm.config import ModelConfig
+from evtype.lm.gpt import TILE
 from evtype.lm.init import new_model
 from evtype.lm.llama import load_llama, save_llama
+from evtype.lm.plain import plain_prompts
 from evtype.lm.reader import ModelReader
 from evtype.lm.readout import Readout
 from evtype.lm.tokenizer import ZERO, Format
 from evtype.patching.scene import Scene
 from evtype.workflows.configure import configure
-from evtype.workflows.lens import plain_prompts
 from tests.helpers import random_reader
 
 
@@ -126,3 +127,14 @@ def test_clipped_values_are_counted_and_long_prompts_refused():
     short = ModelReader(new_model(ModelConfig(context=40), Format(), 0), Readout(Format()))
     with pytest.raises(EvtypeError, match="context holds 40"):
         short(under("obs_8", case.evidence), case.queries)
+
+
+def test_long_prompts_read_in_tiles_give_the_logits_of_the_whole():
+    reader = random_reader(digits=2)
+    case = next(Battery(n_worlds=1, n_rep=2).cases())
+    prompts = reader.prompts(case.evidence, case.queries)
+    tokens = reader.tensor(prompts.tokens)
+    with torch.no_grad():
+        tiled = reader.model(tokens, prompts.tree)
+    assert tokens.shape[1] > 2 * TILE
+    torch.testing.assert_close(tiled, reader.model(tokens, prompts.tree), atol=1e-4, rtol=0)

@@ -9,8 +9,8 @@ from transformers import AutoTokenizer
 from evtype import Evidence, EvtypeError, Queries
 from evtype.lm.grammar import explain
 from evtype.lm.llama import tokenizer_files
+from evtype.lm.plain import plain_prompts
 from evtype.lm.tokenizer import SYMBOLS, Format, decode, encode
-from evtype.workflows.lens import plain_prompts
 from tests.helpers import ROOT
 
 formats = st.builds(Format, resolution=st.floats(1e-4, 10), digits=st.integers(1, 8))

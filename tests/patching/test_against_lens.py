@@ -10,6 +10,7 @@ import evtype
 from evtype import Battery, EvidenceConfig, Family
 from evtype.evidence import under
 from evtype.lm.llama import save_llama
+from evtype.lm.plain import plain_prompts
 from evtype.lm.tokenizer import encode
 from evtype.patching import (
     HOOKS,
@@ -30,7 +31,6 @@ from evtype.patching import (
 )
 from evtype.patching.calibration import _calibration
 from evtype.patching.sites import HEAD_HOOKS
-from evtype.workflows.lens import plain_prompts
 from tests.helpers import random_reader
 
 BATTERY = Battery(worlds=Family(variables=3), n_worlds=2, n_rep=2)

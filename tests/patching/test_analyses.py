@@ -63,3 +63,20 @@ def test_nothing_to_patch_is_said_plainly(tiny_run):
         evtype.patch("obs", among="hit", n_worlds=2)
     with pytest.raises(EvtypeError, match="No world passes the guard"):
         evtype.patch(tiny_run, among="all", n_worlds=2)
+
+
+def test_a_stopped_dissection_goes_on(tmp_path):
+    def stop(task, done, total):
+        if (tmp_path / "cells.csv").exists():
+            raise KeyboardInterrupt
+
+    options = {"analyses": ["cells", "knockouts"], "n_worlds": 6}
+    with pytest.raises(KeyboardInterrupt):
+        evtype.dissect("obs_probe", tmp_path, progress=stop, **options)
+    written = (tmp_path / "cells.csv").stat().st_mtime_ns
+    resumed = evtype.dissect("obs_probe", tmp_path, **options)
+    assert (tmp_path / "cells.csv").stat().st_mtime_ns == written
+    for name, table in evtype.dissect("obs_probe", **options).items():
+        assert resumed[name]["release"].tolist() == pytest.approx(table["release"].tolist(), 1e-3)
+    with pytest.raises(EvtypeError, match="holds a different run"):
+        evtype.dissect("obs_probe", tmp_path, decoding="greedy", **options)

@@ -59,3 +59,9 @@ def test_a_sweep_through_a_stand_in_for_slurm(tmp_path, monkeypatch):
     assert set(table["status"]) == {"finished"}
     alone = evtype.train(tmp_path / "alone", settings=SETTINGS, seed=1)
     assert weights(tmp_path / "sweep/runs/seed=1") == weights(alone)
+
+
+def test_a_cell_does_not_depend_on_what_its_worker_did_before(tmp_path):
+    evtype.sweep(tmp_path / "sweep", {"seed": [0, 1]}, settings=SETTINGS, workers=1)
+    alone = evtype.train(tmp_path / "alone", settings=SETTINGS, seed=1)
+    assert weights(tmp_path / "sweep/runs/seed=1") == weights(alone)

@@ -15,6 +15,8 @@ import evtype
 from evtype import EvidenceConfig, EvtypeError, LeastSquares, score_readers
 from evtype.files import local_or_download
 from evtype.scoring.binary import BinaryBattery
+from evtype.worlds import simulate, world_draws
+from evtype.worlds.binary import BinaryModel, as_worlds
 from evtype.worlds.cladder import distinct, read_cladder
 from experiments.benchmarks.inputs import cladder_entries
 
@@ -148,3 +150,13 @@ def test_a_download_is_checked_and_kept(tmp_path, monkeypatch):
         first = local_or_download(None, url, sha256)
         server.shutdown()
     assert local_or_download(None, url, sha256) == first and first.read_text() == "abc"
+
+
+def test_the_sampler_draws_each_state_as_often_as_enumeration_says():
+    rng = np.random.default_rng(0)
+    parents = {"y": ("x", "h", "m"), "m": ("x",), "x": ("h",), "h": ()}
+    model = BinaryModel({v: (p, rng.random([2] * len(p))) for v, p in parents.items()}, "x", "y")
+    draws = world_draws("test", 0, [0], "evidence")
+    nodes = simulate(as_worlds([model], draws), draws.normal(4, 200_000))[0]
+    shares = (nodes.T[:, None] == model.states(model.order)).all(2).mean(0)
+    np.testing.assert_allclose(shares, model.joint(), atol=0.004)

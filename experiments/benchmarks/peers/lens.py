@@ -8,9 +8,9 @@ from transformer_lens.model_bridge import TransformerBridge
 
 import evtype
 from evtype.evidence import under
+from evtype.lm.plain import plain_prompts
 from evtype.patching import Hold, grid, row_types
 from evtype.patching.edits import edits_of
-from evtype.workflows.lens import plain_prompts
 
 PROMPTS_AT_ONCE = 160
 

@@ -10,10 +10,10 @@ import torch
 from transformers import AutoModelForCausalLM, logging
 
 import evtype
+from evtype.lm.plain import plain_prompts
 from evtype.lm.readout import Readout
 from evtype.training.machine import pick_device, pick_dtype
 from evtype.workflows.configure import configure
-from evtype.workflows.lens import plain_prompts
 from evtype.workflows.networks import network_of
 from experiments.benchmarks.stock import stock_llama, train_step
 

@@ -1,0 +1,64 @@
+"""Every standard patching analysis of a run, as summary tables."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evtype.errors import require_one_of
+from evtype.patching import (
+    ANALYSES,
+)
+from evtype.runs.folder import MANIFEST, claim, read_manifest
+from evtype.runs.shipped import RunLike
+from evtype.scoring import Battery
+from evtype.settings import Settings, as_list
+from evtype.tables import read_table, write_table
+from evtype.workflows.config import RunConfig
+from evtype.workflows.patch import bench, require_passive
+from evtype.workflows.run import open_reading_run
+
+
+class _Dissection(Settings):
+    run: RunConfig
+    checksums: dict[str, str]
+    decoding: str
+    battery: Battery
+    worlds: tuple[int, ...]
+
+
+def dissect(
+    run: RunLike,
+    out: str | Path | None = None,
+    *,
+    analyses: str | Sequence[str] | None = None,
+    **options: Any,
+) -> dict[str, pd.DataFrame]:
+    """Every standard analysis, or those named, as summary tables; also `out/NAME.csv` if given.
+
+    The same call goes on with that folder: tables that are there are read, and not made again.
+    """
+    opened = open_reading_run(run)
+    require_passive(opened.config)
+    names = as_list(analyses) or [
+        name for name in ANALYSES if name != "paths" or opened.config.gpt.layers > 1
+    ]
+    for name in names:
+        require_one_of("analysis", name, ANALYSES)
+    chosen = bench(run, **options)
+    if out is None:
+        return {name: ANALYSES[name](chosen) for name in names}
+    identity = _Dissection(
+        run=opened.config,
+        checksums=read_manifest(opened.path / MANIFEST).checksums,
+        decoding=chosen.reader.readout.decoding,
+        battery=chosen.battery,
+        worlds=tuple(chosen.worlds),
+    )
+    paths = {name: Path(out) / f"{name}.csv" for name in names}
+    with claim(Path(out), identity, "dissection.json"):
+        for name, path in paths.items():
+            if not path.is_file():
+                write_table(ANALYSES[name](chosen), path, digits=4)
+        return {name: read_table(path) for name, path in paths.items()}
