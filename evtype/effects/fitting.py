@@ -43,9 +43,9 @@ class Recipe(Settings):
 
     def schedule(self, n_rows: int) -> tuple[int, int]:
         """The number of steps, and the rows in each."""
-        if n_rows >= 20_000:
-            return self.steps or 1300, 512
-        usual = int(np.clip(round(n_rows**0.5 / 4) * 100, 400, 2500))
+        if n_rows >= 10_000:
+            return self.steps or 900, 512
+        usual = max(round(n_rows**0.5 / 8) * 100, 400)
         return self.steps or usual, 128 if n_rows < 2000 else 256
 
     def network(self, build: Callable[[Trunk], N], n_inputs: int, copies: int = 1) -> N:
