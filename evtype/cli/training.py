@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -83,6 +83,19 @@ def train(
         )
     if os.environ.get("RANK", "0") == "0":
         print(f"The run {run.path} is finished, at step {run.step:,}.")
+        _print_verdicts(run.metrics().iloc[-1].dropna())
+
+
+def _print_verdicts(last: Any) -> None:
+    if "hit" not in last:
+        return
+    rates = ", ".join(f"{last[name]:.0%} {name}" for name in ("hit", "flat", "reversed"))
+    print(f"On validation worlds: {rates}.")
+    if last["flat"] == 1 and not last.get("erased_hit"):
+        print(
+            "It has learned no slope. If its contexts show one, train into a new folder with more "
+            "--steps, fewer worlds.variables, or worlds.intercept_sd of 0.5 or more."
+        )
 
 
 def _print_forecast(forecast: "Forecast") -> None:

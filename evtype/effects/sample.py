@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 
 from evtype.errors import EvtypeError
 from evtype.tables.cells import typed
-from evtype.tables.columns import Label, as_numbers, shown, two_labels
+from evtype.tables.columns import Label, as_numbers, one_spelling, shown, two_labels
 from evtype.tables.names import no_column
 
 MIN_PER_ARM = 10
@@ -70,7 +70,7 @@ def as_column(given: Any, name: str) -> pd.Series:
     frame = as_frame(given, name)
     if frame.shape[1] != 1:
         raise EvtypeError(f"{name} has {frame.shape[1]} columns; give one.")
-    return typed(frame).iloc[:, 0]
+    return one_spelling(typed(frame).iloc[:, 0])
 
 
 def as_covariates(given: Any, names: Sequence[str]) -> pd.DataFrame:

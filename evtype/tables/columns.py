@@ -27,6 +27,7 @@ ON = re.compile(
     r"yes|y|true|on|t|treat(ed|ment)?([ _-].*)?|exposed|active"
     r"|intervention|experiment(al)?|trial|rct|do"
 )
+NO_WORDS, YES_WORDS = ("no", "n", "false", "0"), ("yes", "y", "true", "1")
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,9 @@ def read_columns(
                 chosen.append(name)
     found = typed(cells[chosen], decimal)
     return Columns(
-        [found[name] for name in chosen[: len(named)]], found.iloc[:, len(named) :], notes
+        [one_spelling(found[name]) for name in chosen[: len(named)]],
+        found.iloc[:, len(named) :],
+        notes,
     )
 
 
@@ -102,6 +105,13 @@ def _is_identifier(name: str, cells: pd.Series) -> bool:
     return bool(is_whole and column.max() - column.min() < 2 * len(column))
 
 
+def one_spelling(column: pd.Series) -> pd.Series:
+    """A column that says yes or no in several ways, such as Y, yes and 1, as yes and no."""
+    is_mixed = column.nunique() > 2 and set(column.dropna().unique()) <= {*NO_WORDS, *YES_WORDS}
+    plain = dict.fromkeys(NO_WORDS, "no") | dict.fromkeys(YES_WORDS, "yes")
+    return column.map(plain).astype(object) if is_mixed else column
+
+
 def shown(label: Label) -> str:
     return label if isinstance(label, str) else f"{label:.12g}"
 
@@ -110,10 +120,10 @@ def find_label(column: pd.Series, given: object, role: str) -> Label:
     """The label in the column that the user means, however it was typed."""
     labels = sorted(column.dropna().unique())
     text = spelled(given).removesuffix(".")
-    number = {"true": 1, "false": 0}.get(text, pd.to_numeric(text, errors="coerce"))
-    synonyms = {0: ("false", "no"), 1: ("true", "yes")}.get(number, ())
+    number = 0 if text in NO_WORDS else 1 if text in YES_WORDS else pd.to_numeric(text, "coerce")
+    synonyms = {0: NO_WORDS, 1: YES_WORDS}.get(number, ())
     for label in labels:
-        if label in (text, number, *synonyms):
+        if label in (text, number) or (label in synonyms and text not in labels):
             return label if isinstance(label, str) else float(label)
     raise EvtypeError(
         f"The {role} label {given!r} is not in {_listing(column)}; choose one of them."
@@ -134,7 +144,10 @@ def two_labels(
     low = None if control is None else find_label(column, control, "control")
     high = None if treated is None else find_label(column, treated, "treated")
     if len(labels) < 2 or (low is not None and low == high):
-        raise EvtypeError(f"Two arms are needed in {_listing(column)}; give rows of both.")
+        gaps = " An empty cell counts as unknown, so write the other arm's label in it."
+        raise EvtypeError(
+            f"Two arms are needed in {_listing(column)}; give rows of both." + gaps * column.hasnans
+        )
     if len(labels) > 2 and None in (low, high):
         raise EvtypeError(
             f"There are more than two arms in {_listing(column)}. Name two, as control and "

@@ -11,7 +11,12 @@ from evtype.tables.names import no_column, spelled
 
 HEADER_WITHIN = 100  # Lines.
 UNIT = re.compile(r"\(\D.*\)|\[.*\]|-|units?")
-TOTAL = re.compile(r"(grand )?totals?:?|sum:?")
+TOTAL = re.compile(r"((grand )?totals?|sum):?")
+AVERAGE = re.compile(r"(mean|average|avg\.?|median):?")
+# These could be a unit's own label, so they count only below a total or an average.
+STATISTIC = re.compile(
+    r"(s\.?[de]\.?|st(d|andard)?\.? ?(dev(iation)?)?\.?|(min|max)(imum)?|n|count):?"
+)
 
 
 def header_row(rows: Iterable[Sequence[Any]], wanted: Sequence[str]) -> int | None:
@@ -34,12 +39,21 @@ def _is_units(row: pd.Series) -> bool:
     return all(UNIT.fullmatch(str(cell)) for cell in row.dropna())
 
 
-def _is_footer(row: pd.Series, header: pd.Series) -> bool:
-    """A total, or a note: no number, in the first cell alone."""
-    first = row.dropna().head(1)
-    is_alone = row.count() == 1 and first.index[0] == header.first_valid_index()
-    text = spelled(first.iloc[0])
-    return bool(TOTAL.fullmatch(text) or (is_alone and re.search(r"^\D+$|[^\W\d]{3}", text)))
+def _footer_start(body: pd.DataFrame, header: pd.Series) -> int:
+    """Where the totals, averages and notes at the end begin."""
+    start = len(body)
+    for at in reversed(range(max(0, len(body) - HEADER_WITHIN), len(body))):
+        cells = body.iloc[at].dropna()
+        column, text = cells.index[0], spelled(cells.iloc[0])
+        # A note has words, in the first cell alone.
+        is_alone = len(cells) == 1 and column == header.first_valid_index()
+        is_note = is_alone and re.search(r"^\D+$|[^\W\d]{3}", text)
+        is_average = AVERAGE.fullmatch(text) and (body[column] == cells.iloc[0]).sum() == 1
+        if TOTAL.fullmatch(text) or is_average or is_note:
+            start = at
+        elif not STATISTIC.fullmatch(text):
+            break
+    return start
 
 
 def under_header(grid: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
@@ -47,10 +61,7 @@ def under_header(grid: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
     header, body = grid.iloc[first], grid.iloc[first + 1 :].dropna(how="all")
     is_header = (body[header.dropna().index] == header.dropna()).all(axis=1)
     body = body[~is_header]
-    start, end = int(len(body) > 0 and _is_units(body.iloc[0])), len(body)
-    while end > max(start, len(body) - HEADER_WITHIN) and _is_footer(body.iloc[end - 1], header):
-        end -= 1
-    body = body.iloc[start:end]
+    body = body.iloc[int(len(body) > 0 and _is_units(body.iloc[0])) : _footer_start(body, header)]
     body = body.loc[:, header.notna() | body.notna().any()]
     names = [f"column {at + 1}" if pd.isna(header[at]) else header[at] for at in body.columns]
     return body.set_axis(names, axis=1).set_axis(body.index + 1)

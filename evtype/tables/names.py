@@ -12,7 +12,10 @@ def spelled(name: object) -> str:
 
 
 def no_column(name: str, present: Sequence[str]) -> EvtypeError:
-    close = difflib.get_close_matches(name, present, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
+    present = [" ".join(column.split()) for column in present]
+    by_spelling = {spelled(column): column for column in present}
+    longer = [each for each in by_spelling if each.startswith(spelled(name))]
+    close = longer or difflib.get_close_matches(spelled(name), by_spelling, n=1)
+    hint = f" Did you mean {by_spelling[close[0]]!r}?" if close else ""
     listed = ", ".join(column[:40] for column in present[:30]) + ", …" * (len(present) > 30)
     return EvtypeError(f"The table has no column {name!r}.{hint} Choose from: {listed}.")

@@ -28,6 +28,7 @@ PRESETS = (
     "partial_graph",
     "partial_graph_paper",
 )
+WORLD_KEYS = ("worlds", "test_worlds")
 PRESET_FOLDER = Path(__file__).parent.parent / "presets"
 # By default, contexts with one kind of record get fewer steps, since they are learned sooner.
 SHORT_RUNS = {"none": 1200, "obs": 1200, "probe": 1200}
@@ -48,12 +49,15 @@ def configure(
     """`settings`, with dotted keys, go over the file `config`, which goes over the preset."""
     from_file = {} if config is None else _load_worlds(read_toml(config), Path(config).parent)
     named_in_file = from_file.pop("preset", "default")
+    # A file of worlds comes first, so that single settings can go over it.
+    dotted = dict(settings or {})
+    whole = {key: dotted.pop(key) for key in WORLD_KEYS if key in dotted}
     layers = [
         *_preset(preset or named_in_file),
         from_file,
-        _load_worlds(nest(settings or {}), Path()),
+        _load_worlds(whole, Path()),
+        nest(dotted),
     ]
-
     given = reduce(_lay_over, layers, {"worlds": TRAINING_WORLDS})
     if model_kind(given.get("model")) == "partial_graph":
         return GraphRunConfig.parse(reduce(_lay_over, layers, dict(GraphRunConfig())))
@@ -87,7 +91,7 @@ def _preset(name: str) -> list[dict[str, Any]]:
 def _load_worlds(given: dict[str, Any], folder: Path) -> dict[str, Any]:
     """`worlds = "file.toml"` stands for that whole file, and `worlds = "trap"` for the kind."""
     loaded = dict(given)
-    for key in ("worlds", "test_worlds"):
+    for key in WORLD_KEYS:
         if isinstance(name := given.get(key), str | Path):
             is_file = (folder / name).is_file()
             source = load_worlds(folder / name if is_file else name)
@@ -107,7 +111,16 @@ def _lay_over(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
             )
             replaces = is_declared(section) or is_other
             merged[key] = section if replaces else {**dict(under), **section}
+        elif key == "worlds" and isinstance(section, Family):
+            merged[key] = _with_intercepts(section, dict(under or {}))
     return merged
+
+
+def _with_intercepts(family: Family, under: dict[str, Any]) -> Family:
+    """Without them a small model never starts to learn, so silence keeps the preset's."""
+    if "intercept_sd" in family.model_fields_set:
+        return family
+    return family.replace(intercept_sd=under.get("intercept_sd", 0))
 
 
 def _traps_like(worlds: Source) -> Source:

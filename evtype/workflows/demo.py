@@ -13,11 +13,11 @@ from evtype.patching.bench import FIRST_COLUMNS
 from evtype.progress import Progress, silent
 from evtype.reporting import demo_page
 from evtype.reporting.findings import MIXED
-from evtype.runs.folder import METRICS, claim, is_finished
+from evtype.runs.folder import claim, is_finished
 from evtype.runs.shipped import ARMS
 from evtype.scoring import noise_floor
 from evtype.settings import Settings
-from evtype.tables import read_table, write_table
+from evtype.tables import write_table
 from evtype.workflows.config import RunConfig
 from evtype.workflows.configure import configure_gpt, with_flags
 from evtype.workflows.jobs import Job, run_jobs, worker_devices
@@ -101,7 +101,7 @@ def _about(run: Run) -> dict[str, Any]:
         "seed": config.seed,
         "parameters": config.model.n_parameters,
         "steps": run.step,
-        "seconds": read_table(run.path / METRICS, numbers=["seconds"])["seconds"].iloc[-1],
+        "seconds": run.metrics()["seconds"].iloc[-1],
         "passive": config.evidence.n_passive,
         "probes": config.evidence.n_probes,
         "n_rep": config.battery().n_rep,

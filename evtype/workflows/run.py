@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import pandas as pd
 from torch import nn
 
 from evtype.errors import EvtypeError
 from evtype.files import atomically
 from evtype.lm.readout import Decoding
-from evtype.runs.folder import MANIFEST, seal
+from evtype.runs.folder import MANIFEST, METRICS, seal
 from evtype.runs.shipped import MODEL, RunLike, find_finished
 from evtype.scoring import Reader
+from evtype.tables import read_table
 from evtype.training.machine import pick_device
 from evtype.workflows.config import AnyConfig, RunConfig, parse_config
 from evtype.workflows.networks import network_of, reading_network
@@ -41,6 +43,10 @@ class Run(Generic[C]):
     @property
     def arm(self) -> str:
         return self._lab_config.evidence.type
+
+    def metrics(self) -> pd.DataFrame:
+        """Loss, throughput and validation scores over training."""
+        return read_table(self.path / METRICS, numbers=["step", "seconds"])
 
     def model(self, device: str = "auto") -> Any:
         """The trained `nn.Module`."""

@@ -34,6 +34,8 @@ SAVED = {
     "units and total": (
         TEXT.replace("age\n", "age\n,(EUR),,[years]\n") + "Total,1327.75,,158"
     ).encode(),
+    "statistics": (TEXT + "\nMean,442.6,,39.5\nStd. dev.,700,,14\nN,3,,4\n* one moved").encode(),
+    "yes in several ways": TEXT.replace("yes,-3", "1,-3").replace("no,80", "N,80").encode(),
     "trailing minus": TEXT.replace("-3.0", "3-").replace("31", "３１").encode(),
     "trailing commas": TEXT.replace("\n", ",\n").encode(),
     "a word for a gap": TEXT.replace("no,,", "no,N/A,").encode(),
@@ -51,6 +53,12 @@ def read(table, covariates="all", **options):
 def test_a_file_as_people_save_it_reads_as_the_clean_one(way, tmp_path):
     (tmp_path / "t.csv").write_bytes(SAVED[way])
     pd.testing.assert_frame_equal(read(tmp_path / "t.csv"), CLEAN, check_dtype=False)
+
+
+def test_rows_that_only_look_like_statistics_are_kept(tmp_path):
+    for labels in (["Eva", "Min", "Max"], ["Average", "Good", "Average"]):
+        (tmp_path / "t.csv").write_text("who,arm,pay\n" + "".join(f"{x},1,2\n" for x in labels))
+        assert len(read(tmp_path / "t.csv", "none")) == 3
 
 
 def test_parquet_excel_and_stata_read_alike(tmp_path):
@@ -79,6 +87,7 @@ def test_two_sheets_that_would_do_need_a_choice(tmp_path):
         ("", "is empty"),
         ("arm,pay\n", "no rows"),
         ("arm,pays\n1,2\n", "no column 'pay'. Did you mean 'pays'"),
+        ('arm,"Pay (in euros a year)"\n1,2\n', r"Did you mean 'Pay \(in euros"),
         ("arm,pay,Pay ,pay\n1,2,3,4\n", "rename"),
         ("arm,pay\n1,2,5\n0,3\n", "Row 2 has more cells"),
         ("arm\tpay\n1\t1,250\n0\t3,500\n", "could be 1250 or 1.25"),

@@ -17,6 +17,15 @@ def test_flags_go_over_the_file_and_the_file_over_the_preset(tmp_path):
     assert resolved.worlds == evtype.Family(variables=3, rho=0.8)
 
 
+@pytest.mark.parametrize(("line", "expected"), [("", 0.5), ("intercept_sd = 0", 0)])
+def test_a_family_to_train_on_has_intercepts_unless_it_says_otherwise(tmp_path, line, expected):
+    (tmp_path / "mine.toml").write_text(f"variables = 3\n{line}")
+    resolved = configure(settings={"worlds": tmp_path / "mine.toml"})
+    assert (resolved.worlds.intercept_sd, resolved.test_worlds.intercept_sd) == (expected, 0)
+    changed = configure(settings={"worlds.rho": 0.6, "worlds": tmp_path / "mine.toml"})
+    assert changed.worlds == resolved.worlds.replace(rho=0.6)
+
+
 def test_one_setting_keeps_the_rest_of_its_section_and_test_worlds_follow():
     resolved = configure(settings={"worlds.signs": "positive", "worlds.variables": [3, 7]})
     assert resolved.worlds.kind == configure().worlds.kind
