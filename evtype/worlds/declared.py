@@ -9,9 +9,8 @@ from pydantic import Field, model_validator
 from evtype.settings import Settings
 from evtype.worlds.draws import Draws, step_draws
 from evtype.worlds.equations import CONSTANT, NOISE, Terms, parse_equation
-from evtype.worlds.model import MECHANISMS, NAMES, Worlds
+from evtype.worlds.model import MECHANISMS, NAMES, Worlds, simulate
 from evtype.worlds.naming import check_names, name_nodes
-from evtype.worlds.truth import correlation
 
 MAX_EQUATIONS = 64
 
@@ -38,11 +37,9 @@ class Declared(Settings):
         if self.cause == self.outcome or {self.cause, self.outcome} & set(self.hidden):
             raise ValueError("The cause and the outcome must be two different, visible variables.")
         check_names(self.sizes[0], self.names)
-        try:
-            with np.errstate(over="raise", invalid="raise"):
-                correlation(self.sample(self.sizes[0], step_draws(0, 0, 1)))
-        except FloatingPointError:
-            raise ValueError("The model's values overflow; use smaller coefficients.") from None
+        draws = step_draws(0, 0, 1)
+        world = self.sample(self.sizes[0], draws)
+        simulate(world, draws.normal(world.n_nodes, 1000))  # It refuses values that overflow.
         return self
 
     def _require_equation(self, name: str) -> None:

@@ -8,7 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from evtype.errors import EvtypeError
+
 NAMES = "abcdefghijklmnop"
+LARGEST = 1e60  # So that sums of products of values stay finite.
 PASSIVE = -1  # The target of a record in which nothing was set.
 
 Mechanism = Literal["linear", "tanh", "sin", "relu", "square"]
@@ -81,6 +84,7 @@ class Worlds:
         return ["w" + hashlib.sha256(row.tobytes()).hexdigest()[:11] for row in rows]
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def simulate(
     worlds: Worlds,
     noise: Float[np.ndarray, "#world node sample"],
@@ -109,6 +113,8 @@ def simulate(
         for offset, mechanism in enumerate(worlds.mechanisms):
             is_read = weight[:, :, known + offset].any()
             features[:, known + offset] = MECHANISMS[mechanism](values[:, node]) if is_read else 0
+    if not np.abs(values).max(initial=0) < LARGEST:
+        raise EvtypeError("The worlds' values overflow; use smaller weights, or fewer squares.")
     return values
 
 

@@ -70,6 +70,11 @@ def test_any_text_gives_a_model_or_a_clear_error(text):
         ({"x": "noise", "y": "__import__('os')"}, "is not allowed"),
         ({"x": "noise", "y": "1e999 * x"}, "rescale"),
         ({"x": "noise", "y": "x", **{f"v{n}": "noise" for n in range(15)}}, "only 16 names"),
+        (
+            {"x": "noise", "y": "x", "v0": "y"}
+            | {f"v{n + 1}": f"9*square(v{n})" for n in range(9)},
+            "overflow",
+        ),
     ],
 )
 def test_faulty_models_are_refused(equations, message):
