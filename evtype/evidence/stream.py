@@ -87,13 +87,13 @@ class Stream:
 
     def trap_shares(self, n_steps: int = 100) -> tuple[float, float]:
         """In the first steps: the shares of worlds with a trap, and of queries about one."""
-        in_worlds, in_queries = [], []
-        for step in range(n_steps):
-            worlds, draws = self.worlds_at(step)
-            cause, outcome = self.pairs(worlds, draws)
-            on_pair = (cause == worlds.cause)[:, None] & (outcome == worlds.outcome[:, None])
-            in_worlds.append(correlation(worlds) * effect(worlds).round(9) < 0)
-            in_queries.append(on_pair & in_worlds[-1][:, None])
+        mix, in_worlds, in_queries = self.mix, [], []
+        for worlds, _ in map(self.worlds_at, range(n_steps)):
+            n = worlds.n_variables
+            planted = mix.pair_queries + (1 - mix.pair_queries) / (n - 1)
+            on_pair = mix.pair * planted + (1 - mix.pair) / (n * (n - 1))
+            in_worlds.append(np.mean(correlation(worlds) * effect(worlds).round(9) < 0))
+            in_queries.append(in_worlds[-1] * on_pair)
         return float(np.mean(in_worlds)), float(np.mean(in_queries))
 
     def at(self, step: int) -> Samples:

@@ -72,6 +72,9 @@ def test_binary_steps_hold_only_zeros_and_ones():
 
 def test_the_share_of_queries_about_traps_follows_the_mix():
     traps = {"worlds.kind": "trap", "worlds.variables": 4}
-    for pair, expected in [(0, 1 / 12), (1, 0.5 + 0.5 / 3)]:
-        stream = configure(settings={**traps, "mix.pair": pair}).stream()
-        assert stream.trap_shares(40) == pytest.approx((1, expected), abs=0.02)
+    for pair in (0, 0.7):
+        own = configure(settings={**traps, "mix.pair": pair, "training.batch": 4000}).stream()
+        worlds, draws = own.worlds_at(0)
+        cause, outcome = own.pairs(worlds, draws)
+        counted = (cause == worlds.cause)[:, None] & (outcome == worlds.outcome[:, None])
+        assert own.trap_shares(1) == pytest.approx((1, counted.mean()), abs=0.02)
