@@ -12,6 +12,8 @@ from evtype.lm.tokenizer import Format
 
 ROOT = Path(__file__).parent.parent
 EVTYPE = [sys.executable, "-m", "evtype"]
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
+TORCHRUN += ["--local-addr=127.0.0.1", "-m", "evtype"]
 TINY = {
     "model.layers": 2,
     "model.width": 16,

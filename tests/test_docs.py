@@ -1,20 +1,24 @@
 """Run each page's examples in order, in one empty folder.
 
-Commands are shrunk to a few steps and worlds. Those that need a cluster, a download or minutes of
-work are only parsed.
+Commands are shrunk to a few steps and worlds, and get stand-ins for a cluster and for downloads.
+The experiments that pages name run in test_experiments.py.
 """
 
 import importlib.util
+import json
 import re
 import shlex
 import shutil
+import subprocess
 
 import pytest
-from typer.main import get_command
 from typer.testing import CliRunner
 
+import evtype
 from evtype.cli import app
-from tests.helpers import ROOT
+from experiments.benchmarks.inputs import cladder_entries
+from tests.helpers import ROOT, TINY, TORCHRUN, flags
+from tests.stand_ins import stand_in_for_slurm, tiny_model
 
 PAGES = [
     "README.md",
@@ -23,17 +27,20 @@ PAGES = [
 ]
 BLOCK = re.compile(r"(?:`([\w.]+)`\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
 SHORT = ["--set=training.steps=30", "--set=watch.worlds=1"]
+SMALLEST = [*flags(TINY), "--set=training.steps=3", "--set=test_worlds.variables=2"]
+# What is added to the first that is in the line.
 SHRUNK = {
-    "train": [*SHORT, "--set=training.batch=4"],
-    "sweep": ["--set=training.steps=400", "--set=watch.worlds=1"],  # So that there is a switch.
-    "score": ["--n-worlds=4"],
-    "erase": ["--n-worlds=2"],
-    "patch": ["--n-worlds=30"],
-    "dissect": ["--n-worlds=12"],
+    "torchrun": SMALLEST,
+    "runs/grid": SMALLEST,
+    "evtype demo": [*flags(TINY), "--steps=3"],
+    "evtype train": [*SHORT, "--set=training.batch=4"],
+    # Long enough for there to be a switch.
+    "evtype sweep": ["--set=training.steps=400", "--set=watch.worlds=1"],
+    "evtype score": ["--n-worlds=2"],
+    "evtype erase": ["--n-worlds=2"],
+    "evtype patch": ["--n-worlds=30"],
+    "evtype cladder": ["--file=models.json"],
 }
-ONLY_PARSED = re.compile(
-    r"torchrun|--slurm|cladder|HuggingFaceTB/|gpt2|evtype demo|evidence.type=obs,probe"
-)
 
 
 def run_line(line):
@@ -41,13 +48,11 @@ def run_line(line):
     if words[:2] == ["python", "-m"]:
         assert importlib.util.find_spec(words[2]), line
     elif start := next((n + 1 for n, word in enumerate(words) if word.endswith("evtype")), 0):
-        name, *rest = words[start:]
-        if ONLY_PARSED.search(line):
-            get_command(app).commands[name].make_context(name, rest)
+        arguments = words[start:] + next((v for key, v in SHRUNK.items() if key in line), [])
+        if words[0] == "torchrun":
+            subprocess.run([*TORCHRUN, *arguments], check=True)
         else:
-            result = CliRunner().invoke(
-                app, [name, *rest, *SHRUNK.get(name, [])], catch_exceptions=False
-            )
+            result = CliRunner().invoke(app, arguments, catch_exceptions=False)
             assert result.exit_code == 0, (line, result.output)
 
 
@@ -55,6 +60,9 @@ def run_line(line):
 def test_a_pages_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "worlds", "worlds")
+    (tmp_path / "models.json").write_text(json.dumps(cladder_entries()))
+    stand_in_for_slurm(tmp_path, monkeypatch, "gpu")
+    tiny_model(tmp_path / "HuggingFaceTB/SmolLM2-135M-Instruct")
     names = {}
     for file, language, code in BLOCK.findall((ROOT / page).read_text("utf-8")):
         if file:
@@ -78,3 +86,8 @@ def test_a_pages_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles
             ], anchor
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs/commands.md").read_text("utf-8")
+    assert [name for name in evtype.__all__ if not re.search(rf"[`.]{name}\b", reference)] == []

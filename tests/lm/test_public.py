@@ -3,8 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from tokenizers import Tokenizer, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoModel, AutoModelForCausalLM
 
 import evtype
 from evtype.evidence import under
@@ -12,27 +11,7 @@ from evtype.lm.wording import WORDINGS, completions
 from evtype.workflows.public import is_public
 from experiments import public_models
 from tests.helpers import cli
-
-CASE = next(evtype.Battery(n_worlds=1, n_rep=2).cases())
-SHAPES = {
-    "gpt2": {"n_embd": 16, "n_layer": 2, "n_head": 2},
-    "llama": {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2},
-    "bloom": {"hidden_size": 16, "n_layer": 1, "n_head": 2},
-}
-
-
-def tiny_model(folder, kind="gpt2", build=AutoModelForCausalLM, **changes):
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    texts = [completions(CASE.evidence, CASE.queries, w)[0][0] for w in WORDINGS.values()]
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    tokenizer.train_from_iterator(texts, trainers.BpeTrainer(initial_alphabet=alphabet))
-    PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
-    torch.manual_seed(0)
-    shape = {"intermediate_size": 16, "initializer_range": 0.3, **SHAPES[kind], **changes}
-    config = AutoConfig.for_model(kind, vocab_size=tokenizer.get_vocab_size(), **shape)
-    build.from_config(config).save_pretrained(folder)
-    return folder
+from tests.stand_ins import CASE, SHAPES, tiny_model
 
 
 @pytest.mark.parametrize("kind", SHAPES)

@@ -17,11 +17,9 @@ import evtype
 from evtype import EvtypeError
 from evtype.runs.checkpoint import CHECKPOINT, load_checkpoint
 from evtype.training.signals import Stopped
-from tests.helpers import EVTYPE, TINY, cli, flags, weights
+from tests.helpers import EVTYPE, TINY, TORCHRUN, cli, flags, weights
 
 SETTINGS = {**TINY, "training.steps": 300, "watch.every": 70, "watch.snapshots": [100]}
-TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
-TORCHRUN += ["--local-addr=127.0.0.1", "-m", "evtype"]
 
 
 def train_command(folder, settings=SETTINGS, program=EVTYPE):

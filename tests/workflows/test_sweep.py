@@ -1,5 +1,3 @@
-import os
-import sys
 
 import pandas as pd
 import pytest
@@ -7,24 +5,9 @@ import pytest
 import evtype
 from evtype import EvtypeError
 from tests.helpers import TINY, weights
+from tests.stand_ins import stand_in_for_slurm
 
 SETTINGS = {**TINY, "training.steps": 10, "training.weight_decay": 1}
-
-# Starts each task of the array at once, on this machine.
-SBATCH = """\
-import os, re, subprocess, sys
-script, quiet = open(sys.argv[-1]).read(), subprocess.DEVNULL
-assert "#SBATCH --partition=short" in script
-for task in range(int(re.search(r"--array=0-(\\d+)", script)[1]) + 1):
-    ids = dict(SLURM_JOB_ID=f"7{task}", SLURM_ARRAY_JOB_ID="7", SLURM_ARRAY_TASK_ID=str(task))
-    subprocess.Popen(["sh", "-c", script], env={**os.environ, **ids}, stdout=quiet, stderr=quiet)
-print("Submitted batch job 7")
-"""
-SRUN = """\
-import os, sys
-start = sys.argv.index("-u") - 1
-os.execv(sys.argv[start], sys.argv[start:])
-"""
 
 
 def test_failed_cells_do_not_stop_the_rest_and_finished_ones_are_skipped(tmp_path):
@@ -49,10 +32,7 @@ def test_a_grid_over_an_unknown_setting_is_refused(tmp_path):
 
 
 def test_a_sweep_through_a_stand_in_for_slurm(tmp_path, monkeypatch):
-    for name, body in {"sbatch": SBATCH, "srun": SRUN, "sacct": ""}.items():
-        (tmp_path / name).write_text(f"#!{sys.executable}\n{body}")
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    stand_in_for_slurm(tmp_path, monkeypatch, "short")
     table = evtype.sweep(
         tmp_path / "sweep", {"seed": [0, 1]}, settings=SETTINGS, slurm={"partition": "short"}
     )
