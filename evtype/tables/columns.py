@@ -11,7 +11,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from evtype.errors import EvtypeError
-from evtype.tables.cells import typed
+from evtype.tables.cells import DATE, typed
 from evtype.tables.names import no_column, spelled
 from evtype.tables.sheets import read_cells
 
@@ -79,7 +79,7 @@ def read_columns(
 
 
 def _find(cells: pd.DataFrame, name: str) -> str:
-    exact = [column for column in cells.columns if column == name.strip()]
+    exact = [column for column in cells.columns.tolist() if column == name.strip()]
     matches = exact or [column for column in cells.columns if spelled(column) == spelled(name)]
     if not matches:
         raise no_column(name.strip(), list(cells.columns))
@@ -94,12 +94,18 @@ def _is_identifier(name: str, cells: pd.Series) -> bool:
         return False
     if ID_NAME.fullmatch(spelled(name)) or re.search("[a-z](ID|Id)$", name):
         return True
+    if (pd.to_numeric(present.head(), errors="coerce") % 1 > 0).any():
+        return False  # Fractions, known without reading the whole column.
     try:
         column = typed(present.to_frame())[name].dropna()
     except EvtypeError:
         return present.is_unique and not pd.to_numeric(present, errors="coerce").notna().any()
     if not is_numeric_dtype(column):
         return column.nunique() > 0.9 * len(column)
+    if (
+        present.astype(str).str.lower().str.fullmatch(DATE).all()
+    ):  # One row a day is a trend, which can confound.
+        return False
     # Whole numbers that nearly fill their range. An income may be unique too, but is spread out.
     is_whole = column.is_unique and (column % 1 == 0).all()
     return bool(is_whole and column.max() - column.min() < 2 * len(column))

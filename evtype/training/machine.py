@@ -1,6 +1,7 @@
 """The hardware at hand: device, precision, compiler, and this process's place under torchrun."""
 
 import gc
+import importlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -101,6 +102,8 @@ def join_team(device: torch.device) -> Iterator[Team]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Team(device)
         return
+    # Training imports this module. Its default arguments would hold a group made before, for good.
+    importlib.import_module("torch.distributed.nn")
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield Team(device, dist.get_rank(), dist.get_world_size())

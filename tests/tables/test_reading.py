@@ -134,6 +134,12 @@ def test_identifiers_are_left_out_of_all_but_kept_when_named():
     ]
 
 
+def test_a_date_for_each_row_is_no_identifier():
+    days = pd.date_range("2024-03-13", periods=10)
+    table = pd.DataFrame({"arm": 1, "pay": 2, "day": days, "text": days.strftime("%d %b %Y")})
+    assert list(read_columns(table, ["arm", "pay"], "all").covariates) == ["day", "text"]
+
+
 @pytest.mark.parametrize(
     "labels",
     [

@@ -171,6 +171,18 @@ def test_two_processes_match_one_and_resume(tmp_path):
     assert weights(tmp_path / "broken") == weights(tmp_path / "whole")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_no_thread_of_the_process_group_is_left_to_abort_the_exit(tmp_path):
+    (tmp_path / "script.py").write_text(f"""
+import pathlib, evtype
+evtype.train({str(tmp_path / "run")!r}, steps=2, settings={TINY!r})
+print([each.read_text() for each in pathlib.Path("/proc/self/task").glob("*/comm")])
+""")
+    command = [*TORCHRUN[:-2], tmp_path / "script.py"]
+    threads = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    assert threads.count("[") == 2 and "gloo" not in threads
+
+
 def test_a_killed_demo_goes_on(tmp_path):
     arguments = ["demo", "--steps=150", *flags(TINY)]
     mixed = tmp_path / "runs/obs_probe"
