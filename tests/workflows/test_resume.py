@@ -39,7 +39,9 @@ def start(command, folder, until):
         try:
             if saved_step(folder) >= until:
                 return process
-        except EvtypeError:  # safetensors opens a file twice, and it was replaced in between.
+        except (EvtypeError, RuntimeError):
+            # safetensors opens a file twice, and it was replaced in between. A shorter one is
+            # an error from torch.
             continue
         time.sleep(0.01)
     process.kill()
