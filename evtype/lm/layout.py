@@ -10,6 +10,7 @@ from jaxtyping import Bool, Int
 
 from evtype.errors import EvtypeError
 from evtype.evidence import Evidence, Queries
+from evtype.evidence.records import PerContext
 from evtype.lm.prompts import Tree, cell_order
 from evtype.lm.tokenizer import Format
 from evtype.worlds import NAMES
@@ -17,18 +18,24 @@ from evtype.worlds import NAMES
 BOS_ROW, OBS_ROW, PROBE_ROW, QUERY_ROW = range(4)
 NO_ROLE, TAG, NAME, NUMBER = range(4)
 NOTHING = -1
+SLOTS_PER_RECORD = 2**22
 
 
 @dataclass(frozen=True)
-class Layout:
+class Layout(PerContext):
     part: Int[np.ndarray, "context pos"]
     role: Int[np.ndarray, "context pos"]
     # The record's place in the context, and the name of the cell's variable; else NOTHING.
     record: Int[np.ndarray, "context pos"]
     variable: Int[np.ndarray, "context pos"]
-    predicts: Bool[np.ndarray, " pos"]
-    cause: Int[np.ndarray, "context 1"]
-    outcome: Int[np.ndarray, "context 1"]
+    predicts: Bool[np.ndarray, "context pos"]
+    cause: Int[np.ndarray, "context pos"]
+    outcome: Int[np.ndarray, "context pos"]
+    # Which token of which record this is. It stays the same wherever a condition moves the token.
+    slot: Int[np.ndarray, "context pos"]
+
+    def at(self, positions: Int[np.ndarray, "context new_pos"]) -> "Layout":
+        return Layout(*(np.take_along_axis(each, positions, 1) for each in vars(self).values()))
 
     def select(self, rows: str) -> Bool[np.ndarray, "context pos"]:
         """Terms joined by `.` must all hold, and `+` joins sets: `obs.numbers+query`."""
@@ -108,12 +115,29 @@ def lay_out(evidence: Evidence, queries: Queries, form: Format, tree: Tree) -> L
     cause = name_of(evidence.cause)
     asked = name_of(queries.outcome)[..., None].repeat(len(query_roles), 2)
     asked[..., 0], asked[..., 1 : 1 + len(cell)] = NOTHING, cause[..., None]
+    variable = rows(NOTHING, np.insert(cells.repeat(len(cell), 2), 0, NOTHING, 2), asked)
+    in_record = np.insert(
+        (cells[..., None] * len(cell) + np.arange(len(cell))).reshape(
+            *cells.shape[:2], -1 if n_records else 0
+        )
+        + 1,
+        0,
+        0,
+        2,
+    )
+    ids = evidence.record_id
+    copy = np.tril(ids[:, :, None] == ids[:, None], -1).sum(2)
+    record = 2**20 + ids * 2**8 + copy
+    in_queries = np.arange(n_queries * len(query_roles)).reshape(n_queries, -1) + SLOTS_PER_RECORD
     return Layout(
         part=rows(BOS_ROW, np.where(evidence.is_passive, OBS_ROW, PROBE_ROW)[..., None], QUERY_ROW),
         role=rows(NO_ROLE, np.array(record_roles), np.array(query_roles)),
         record=rows(NOTHING, np.arange(n_records)[:, None], NOTHING),
-        variable=rows(NOTHING, np.insert(cells.repeat(len(cell), 2), 0, NOTHING, 2), asked),
-        predicts=np.isin(np.arange(len(tree.position)), tree.answer_rows),
-        cause=cause,
-        outcome=name_of(evidence.outcome),
+        variable=variable,
+        predicts=np.broadcast_to(
+            np.isin(np.arange(len(tree.position)), tree.answer_rows), variable.shape
+        ),
+        cause=np.broadcast_to(cause, variable.shape),
+        outcome=np.broadcast_to(name_of(evidence.outcome), variable.shape),
+        slot=rows(0, record[..., None] * SLOTS_PER_RECORD + in_record, in_queries),
     )

@@ -54,6 +54,10 @@ class Tree:
     # The rows that predict a digit, query by query.
     answer_rows: Int[np.ndarray, " answer"]
 
+    @property
+    def n_context(self) -> int:
+        return int((self.query < 0).sum())
+
 
 def ancestry(parents: Sequence[int]) -> Bool[np.ndarray, "pos pos"]:
     """The rows that each row sees: itself and its ancestors. A root's parent is -1."""

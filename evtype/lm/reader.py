@@ -40,8 +40,8 @@ class ModelReader:
         per_context = n_rows * max(config.heads * n_rows, config.mlp_width)
         return max(1, CHUNK_SIZE.get(self.device.type, CHUNK_SIZE["cpu"]) // per_context)
 
-    def chunks(self, prompts: Prompts) -> Iterator[slice]:
-        n_contexts, n_rows = prompts.tokens.shape
+    def chunks(self, tokens: Int[np.ndarray, "context pos"]) -> Iterator[slice]:
+        n_contexts, n_rows = tokens.shape
         size = self.contexts_per_chunk(n_rows)
         return (slice(start, start + size) for start in range(0, n_contexts, size))
 
@@ -56,5 +56,5 @@ class ModelReader:
         prompts = self.prompts(evidence, queries)
         return Answers.join(
             self.answers(self.model(self.tensor(prompts.tokens[at]), prompts.tree), evidence[at])
-            for at in self.chunks(prompts)
+            for at in self.chunks(prompts.tokens)
         )

@@ -1,34 +1,40 @@
 """A model with the worlds that it reverses: the setting of every patching experiment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import torch
 from jaxtyping import Float
 
 from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence import Condition, condition_name, under
 from evtype.lm.reader import ModelReader
 from evtype.patching.attribution import linearised_answers
-from evtype.patching.edits import Read, Variant, edits_of
+from evtype.patching.edits import Read, Variant, edits_of, sole_donor, with_donor
 from evtype.patching.engine import edited_answers, scenes_for
 from evtype.patching.plan import plan
 from evtype.patching.scene import Scene
 from evtype.progress import Progress, silent
-from evtype.scoring import Battery, Case, by_world_within, score_readers
+from evtype.scoring import Battery, Case, score_readers
 from evtype.settings import choices
 
 GUARD = 0.05
+MIN_WORLDS = 5  # With fewer, a mean release is an anecdote and its interval is far too narrow.
+MORE_WORLDS = "Patch every world with --among all, raise --n-worlds, or train the run for longer."
+FIRST_COLUMNS = ["world", "hook", "layer", "rows", "release"]
+COLUMNS = [
+    "variant", "world", "slope_recipient", "slope_donor", "slope_patched", "hook", "layer", "rows",
+    "head", "edit", "fixed", "recipient", "donor",
+]  # fmt: skip
 Among = Literal["reversed", "hit", "flat", "all"]
 Method = Literal["exact", "gradient"]
 METHODS = {"exact": edited_answers, "gradient": linearised_answers}
 
 
 class NoWorlds(EvtypeError):
-    """There is no world to take a mean over."""
+    """There are too few worlds to take a mean over."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,7 @@ class Bench:
     battery: Battery
     worlds: Sequence[int]
     progress: Progress = silent
+    least: int = MIN_WORLDS  # That must pass the guard.
 
     @staticmethod
     def choose(
@@ -56,8 +63,8 @@ class Bench:
             worlds = scores["world"][scores["verdict"] == among].tolist()
         if not worlds:
             raise NoWorlds(
-                f"None of the {battery.n_worlds} worlds is {among}, so there is nothing to patch; "
-                "try more worlds, another verdict, or a run trained for longer."
+                f"None of the {battery.n_worlds} worlds is {among}, so there is nothing to patch. "
+                + MORE_WORLDS
             )
         return Bench(reader, battery.replace(context_set=battery.context_set + 1), worlds, progress)
 
@@ -73,61 +80,88 @@ class Bench:
         self,
         variants: Sequence[Variant],
         recipient: Condition = "as_trained",
-        donor: Condition = "zero",
+        donor: Condition | None = None,
         method: Method = "exact",
     ) -> pd.DataFrame:
-        """One row per variant and world, with every slope oriented so that positive is correct."""
+        """One row per variant and world, with every slope oriented so that positive is correct.
+
+        A variant's donor is the one that its edits or `donor` name, and otherwise `zero`.
+        """
         require_one_of("method", method, METHODS)
+        variants = list(variants) if isinstance(variants, Iterable) else [variants]
         if not variants or not all(map(edits_of, variants)):
             raise EvtypeError("There is nothing to patch; give at least one edit for each variant.")
-        parts, outcomes = [], []
+        donors = [sole_donor(variant, donor) for variant in variants]
+        if recipient in donors:
+            raise EvtypeError(
+                f"The donor and the recipient are both {condition_name(recipient)}, so a patch "
+                "would change nothing; choose another donor."
+            )
+        tables = []
+        for each in dict.fromkeys(donors):
+            own = {n: with_donor(variants[n], each) for n, d in enumerate(donors) if d == each}
+            tables.append(self._slopes(own, recipient, each, method))
+        labels = pd.DataFrame([describe(variant) for variant in variants], dtype=object)
+        table = pd.concat(tables).sort_values(["variant", "world"], ignore_index=True)
+        return table.join(labels, on="variant").assign(
+            fixed=table.groupby("variant")["fixed"].transform(lambda f: set(f) in ({0}, {1})),
+            recipient=condition_name(recipient),
+            donor=[condition_name(donors[n]) for n in table["variant"]],
+        )[COLUMNS]
+
+    def _slopes(
+        self, numbered: dict[int, Any], recipient: Condition, donor: Condition, method: Method
+    ) -> pd.DataFrame:
+        parts, variants = [], list(numbered.values())
         for case in self.cases("Patching"):
-            answers = []
+            answers, outcomes = [], []
             evidence = under(recipient, case.evidence)
             for scene in scenes_for(self.reader, evidence, case.queries, variants):
                 edited = METHODS[method](scene, variants)
-                with torch.no_grad():
-                    ends = [
-                        self.reader.readout.read(scene.trace(d).logits)[0] for d in (None, donor)
-                    ]
-                    outcomes.append([_fixed_release(scene, variant, donor) for variant in variants])
-                answers.append(torch.cat([torch.stack(ends), edited]).double().cpu().numpy())
+                ends = [self._unedited(scene, None), self._unedited(scene, donor)]
+                answers.append(np.concatenate([ends, edited.double().cpu().numpy()]))
+                outcomes.append([_fixed_release(scene, edits, donor) for edits in variants])
             own, other, *patched = (
                 case.slope(case.curve(each)) * orientation(case)
                 for each in np.concatenate(answers, 1)
             )
             columns = {
-                "variant": np.arange(len(variants)).repeat(len(own)),
+                "variant": np.repeat(list(numbered), len(own)),
                 "world": np.tile(case.ids, len(variants)),
                 "slope_recipient": np.tile(own, len(variants)),
                 "slope_donor": np.tile(other, len(variants)),
                 "slope_patched": np.concatenate(patched),
+                "fixed": np.mean(outcomes, 0).repeat(len(own)),
             }
             parts.append(pd.DataFrame(columns))
-        labels = pd.DataFrame([describe(variant) for variant in variants], dtype=object)
-        labels["fixed"] = [set(seen) in ({0}, {1}) for seen in zip(*outcomes, strict=True)]
-        table = by_world_within(pd.concat(parts), ["variant"]).join(labels, on="variant")
-        return table.assign(recipient=condition_name(recipient), donor=condition_name(donor))
+        return pd.concat(parts)
+
+    def _unedited(
+        self, scene: Scene, donor: Condition | None
+    ) -> Float[np.ndarray, "context query"]:
+        if donor is None or donor in scene.prompts.tokens:
+            return self.reader.answers(scene.trace(donor).logits, scene.evidence).value
+        return self.reader(under(donor, scene.evidence), scene.queries).value
 
     def release(
         self,
         variants: Sequence[Variant],
         recipient: Condition = "as_trained",
-        donor: Condition = "zero",
+        donor: Condition | None = None,
         method: Method = "exact",
     ) -> pd.DataFrame:
         """`slopes`, with R: how far each edit moves the slope towards the donor's."""
-        return with_release(self.slopes(variants, recipient, donor, method))
+        return with_release(self.slopes(variants, recipient, donor, method), self.least)
 
 
 def orientation(case: Case) -> Float[np.ndarray, " world"]:
     return np.where(case.slope_true < 0, -1.0, 1.0)
 
 
-def _fixed_release(scene: Scene, variant: Variant, donor: Condition) -> int | None:
-    """0 or 1 if the wiring alone decides the result, whatever the weights."""
-    like, _, row, _ = plan(scene, edits_of(variant))
-    return {None: 0, donor: 1}.get(like) if row is None else None
+def _fixed_release(scene: Scene, edits: Variant, donor: Condition) -> float:
+    """0 or 1 if the wiring alone decides the result, whatever the weights; else NaN."""
+    like, _, row, _ = plan(scene, edits_of(edits))
+    return {None: 0, donor: 1}.get(like, np.nan) if row is None else np.nan
 
 
 def describe(variant: Variant) -> dict[str, Any]:
@@ -146,10 +180,7 @@ def describe(variant: Variant) -> dict[str, Any]:
     return {**sites, "edit": joined([type(edit).__name__.lower() for edit in edits])}
 
 
-FIRST_COLUMNS = ["world", "hook", "layer", "rows", "release"]
-
-
-def with_release(slopes: pd.DataFrame) -> pd.DataFrame:
+def with_release(slopes: pd.DataFrame, least: int = MIN_WORLDS) -> pd.DataFrame:
     """Set aside, and count, the worlds whose two unedited slopes are too close to divide by."""
     gap = slopes["slope_donor"] - slopes["slope_recipient"]
     # Zeroing is meant to raise the slope. Between other conditions, either direction counts.
@@ -157,17 +188,18 @@ def with_release(slopes: pd.DataFrame) -> pd.DataFrame:
         [slopes["donor"] == "zero", slopes["recipient"] == "zero"], [gap, -gap], gap.abs()
     )
     release = (slopes["slope_patched"] - slopes["slope_recipient"]) / gap
-    # Rounding leaves fixed cells at exactly 0 or 1, whatever the last bits of the sums were.
-    table = slopes.assign(release=release.mask(slopes["fixed"], release.round().abs()))[
-        rise > GUARD
-    ]
-    n_worlds = slopes["world"].nunique()
-    if table.empty:
-        donor, recipient = slopes["donor"].iloc[0], slopes["recipient"].iloc[0]
+    passes, n_worlds = pd.Series(rise > GUARD, slopes.index), slopes["world"].nunique()
+    n_passing = passes.groupby(slopes["variant"]).transform("sum")
+    if n_passing.min() < least:
+        donor, recipient = slopes.loc[n_passing.idxmin(), ["donor", "recipient"]]
         raise NoWorlds(
-            f"No world passes the guard: in none of the {n_worlds} does going from {recipient} to "
-            f"{donor} move the slope by more than {GUARD}, so there is no release to measure. "
-            "Try more worlds, another donor, or a run trained for longer."
+            f"Too few worlds for a release, which needs {least}. Going from {recipient} to {donor} "
+            f"must move the slope by more than {GUARD}, and does in {n_passing.min()} of "
+            f"{n_worlds}. {MORE_WORLDS}"
         )
-    table = table.assign(worlds_set_aside=n_worlds - table["world"].nunique())
+    table = slopes.assign(
+        # Rounding leaves fixed cells at exactly 0 or 1, whatever the last bits of the sums were.
+        release=release.mask(slopes["fixed"], release.round().abs()),
+        worlds_set_aside=n_worlds - n_passing,
+    )[passes]
     return table[[*FIRST_COLUMNS, *table.columns.drop(FIRST_COLUMNS)]].reset_index(drop=True)

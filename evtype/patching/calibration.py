@@ -38,7 +38,7 @@ def mean_activations(
     counts: dict[int, int] = defaultdict(int)
     for case in _calibration(battery).cases():
         for scene in scenes(reader, under(condition, case.evidence), case.queries, hooks):
-            n_contexts, n_rows = scene.prompts.tokens.shape
+            n_contexts, n_rows = scene.trace().tokens.shape
             counts[n_rows] += n_contexts
             for at, activation in scene.trace().activations.items():
                 sums[n_rows][at] = activation.sum(0, keepdim=True) + sums[n_rows].get(at, 0)
@@ -53,7 +53,7 @@ def mean_direction(
     """The donor's activation minus the original, averaged over the site in calibration worlds."""
     sums, n_rows = [], 0
     for case in _calibration(battery).cases():
-        for scene in scenes_for(reader, case.evidence, case.queries, [Steer(site)]):
+        for scene in scenes_for(reader, case.evidence, case.queries, [Steer(site, donor=donor)]):
             change = scene.trace(donor).at(site) - scene.trace().at(site)
             sums.append((change * scene.mask(site)).sum((0, 1)))
             n_rows += int(scene.as_computed(site, scene.rows(site.rows)).sum())

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evtype import stats
-from evtype.patching.bench import Bench, NoWorlds
+from evtype.patching.bench import MORE_WORLDS, Bench, NoWorlds
 from evtype.patching.edits import Transplant
 from evtype.patching.sites import Site
 
@@ -20,17 +20,17 @@ def circuit_search(
     One row per set size, with sufficiency (`release`), `necessity`, and the release of random
     sets of that size, against which `p` is a permutation test.
     """
-    if len(bench.worlds) < 2:
-        raise NoWorlds(
-            "A circuit search needs worlds to choose on and to test on; use more worlds."
-        )
+    if len(bench.worlds) < bench.least:
+        raise NoWorlds(f"There are too few worlds to choose on and to test on. {MORE_WORLDS}")
     config = bench.reader.model.config
     components = [
         Site("mlp_out", layer) if head is None else Site("z", layer, head=head)
         for layer in range(config.layers)
         for head in (*range(config.heads), None)
     ]
-    development, holdout = (replace(bench, worlds=bench.worlds[half::2]) for half in (0, 1))
+    development, holdout = (
+        replace(bench, worlds=bench.worlds[half::2], least=bench.least // 2) for half in (0, 1)
+    )
     alone = development.release([Transplant(site) for site in components])
     ranked = [components[i] for i in alone.groupby("variant")["release"].mean().argsort()[::-1]]
     rng, rows = np.random.default_rng(seed), []
@@ -42,7 +42,7 @@ def circuit_search(
         table = holdout.release(list(distinct.values()))
         means = dict(zip(distinct, table.groupby("variant")["release"].mean(), strict=True))
         best, *null = (means[frozenset(sites)] for sites in sets)
-        restored = [Transplant(site, "as_trained") for site in ranked[:size]]
+        restored = [Transplant(site) for site in ranked[:size]]
         reverse = holdout.release([restored], recipient="zero", donor="as_trained")
         rows.append(
             {

@@ -2,57 +2,51 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeAlias
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from torch import Tensor
 
 from evtype.errors import EvtypeError, require_one_of
-from evtype.evidence import Condition
-from evtype.lm.gpt import norm
+from evtype.evidence import Condition, condition_name
 from evtype.patching.scene import Scene
 from evtype.patching.sites import Site
+from evtype.patching.taps import Patch, PathPatch
 
+DEFAULT_DONOR = "zero"
 # For each number of rows in a prompt, the mean activation at each hook and layer.
 Means = Mapping[int, Mapping[tuple[str, int], Float[Tensor, "1 pos ..."]]]
-
-
-class Patch(NamedTuple):
-    """Where `mask` is true, set the activation to `value`, or add `value` to it."""
-
-    hook: str
-    layer: int
-    mask: Bool[Tensor, "context pos ..."]
-    value: Float[Tensor, "#context #pos ..."]
-    adds: bool = False
-
-    def applied_to(self, activation: Tensor) -> Tensor:
-        return torch.where(
-            self.mask, activation + self.value if self.adds else self.value, activation
-        )
 
 
 class Edit(Protocol):
     @property
     def site(self) -> Site: ...
-    def patch(self, scene: Scene) -> Patch: ...
+    def patch(self, scene: Scene) -> Patch | PathPatch: ...
 
 
 def _write(scene: Scene, site: Site, value: Tensor, adds: bool = False) -> Patch:
     return Patch(site.hook, site.layer, scene.mask(site), value, adds)
 
 
+def _copy(scene: Scene, site: Site, donor: Condition | None) -> Patch:
+    origin = scene.trace(donor)
+    return Patch(site.hook, site.layer, scene.mask(site), origin.at(site), origin=origin)
+
+
 @dataclass(frozen=True)
 class Transplant:
-    """Take the activation from the same contexts under another condition."""
+    """Take the activation from the same contexts under another condition.
+
+    An edit that names no donor takes the one that the release is measured against.
+    """
 
     site: Site
-    donor: Condition = "zero"
+    donor: Condition | None = None
 
     def patch(self, scene: Scene) -> Patch:
-        return _write(scene, self.site, scene.trace(self.donor).at(self.site))
+        return _copy(scene, self.site, self.donor)
 
 
 @dataclass(frozen=True)
@@ -62,7 +56,7 @@ class Resample:
     site: Site
 
     def patch(self, scene: Scene) -> Patch:
-        return Transplant(self.site, "other_world").patch(scene)
+        return _copy(scene, self.site, "other_world")
 
 
 @dataclass(frozen=True)
@@ -81,7 +75,7 @@ class Mean:
     means: Means = field(repr=False)
 
     def patch(self, scene: Scene) -> Patch:
-        n_rows = scene.prompts.tokens.shape[1]
+        n_rows = scene.trace().tokens.shape[1]
         if (self.site.hook, self.site.layer) not in self.means.get(n_rows, {}):
             raise EvtypeError(
                 f"There is no mean of {self.site.hook} for prompts of {n_rows} rows; compute the "
@@ -118,9 +112,11 @@ class Steer:
     site: Site
     dose: float = 1.0
     direction: Float[Tensor, "*feature"] | None = field(default=None, repr=False)
-    donor: Condition = "zero"
+    donor: Condition | None = None
 
     def __post_init__(self) -> None:
+        if self.direction is not None and self.donor is not None:
+            raise EvtypeError("A direction of your own needs no donor; give one or the other.")
         if not math.isfinite(self.dose):
             raise EvtypeError(f"A dose of {self.dose} is not a number; give one such as 0.5.")
         if self.site.hook == "pattern":
@@ -141,7 +137,7 @@ class Steer:
         return _write(scene, self.site, self.dose * direction, adds=True)
 
 
-def shift(scene: Scene, site: Site, donor: Condition) -> Float[Tensor, "context pos ..."]:
+def shift(scene: Scene, site: Site, donor: Condition | None) -> Float[Tensor, "context pos ..."]:
     """The donor's activation minus the context's own, averaged over the site's rows.
 
     The context and each query are averaged apart, so that no prompt learns of another's query.
@@ -157,12 +153,13 @@ def shift(scene: Scene, site: Site, donor: Condition) -> Float[Tensor, "context 
 class Path:
     """Give the q, k or v at `site` what the heads `senders` write in the donor's run.
 
-    Only the direct path changes: heads and MLPs in between keep their own outputs.
+    Only the direct path changes: heads and MLPs in between keep their own outputs. Paths into one
+    receiver add up.
     """
 
     site: Site
     senders: Sequence[Site]
-    donor: Condition = "zero"
+    donor: Condition | None = None
 
     def __post_init__(self) -> None:
         require_one_of("hook for a path to end at", self.site.hook, ["q", "k", "v"])
@@ -173,15 +170,13 @@ class Path:
                 f"A path starts at one or more z sites below layer {self.site.layer}."
             )
 
-    def patch(self, scene: Scene) -> Patch:
-        model, own, donor = scene.reader.model, scene.trace(), scene.trace(self.donor)
-        x = own.activations["resid_pre", self.site.layer]
+    def patch(self, scene: Scene) -> PathPatch:
+        site, senders = self.site, []
         for sender in self.senders:
-            sender.check(model.config)
-            change = (donor.at(sender) - own.at(sender)) * scene.mask(sender)
-            x = x + model.block(sender.layer).out(change.flatten(2))
-        block, normed = model.block(self.site.layer), norm(scene.as_computed(self.site, x))
-        return _write(scene, self.site, block.by_head(getattr(block, self.site.hook)(normed)))
+            sender.check(scene.reader.model.config)
+            whole = _copy(scene, sender, self.donor)
+            senders.append(replace(whole, mask=whole.mask & scene.rows(site.rows)[..., None, None]))
+        return PathPatch(site.hook, site.layer, scene.mask(site), site.head, senders)
 
 
 @dataclass(frozen=True)
@@ -191,7 +186,7 @@ class Hold:
     site: Site
 
     def patch(self, scene: Scene) -> Patch:
-        return _write(scene, self.site, scene.trace().at(self.site))
+        return _copy(scene, self.site, None)
 
 
 @dataclass(frozen=True)
@@ -218,6 +213,34 @@ Variant: TypeAlias = "Edit | Read | Sequence[Variant]"
 
 
 def edits_of(variant: Variant) -> tuple[Edit, ...]:
-    if isinstance(variant, Sequence):
+    if isinstance(variant, list | tuple):
         return tuple(edit for part in variant for edit in edits_of(part))
-    return variant.edits if isinstance(variant, Read) else (variant,)
+    if not isinstance(variant, Read) and not hasattr(variant, "patch"):
+        raise EvtypeError(f"{variant!r} is not an edit; give one such as Transplant(site).")
+    return variant.edits if isinstance(variant, Read) else (variant,)  # type: ignore[return-value]
+
+
+def _takes_donor(edit: Any) -> bool:
+    return hasattr(edit, "donor") and getattr(edit, "direction", None) is None
+
+
+def with_donor(variant: Variant, donor: Condition = DEFAULT_DONOR) -> tuple[Edit, ...]:
+    """The variant's edits, where each that needs a donor and names none has this one."""
+    edits: tuple[Any, ...] = edits_of(variant)
+    return tuple(replace(e, donor=e.donor or donor) if _takes_donor(e) else e for e in edits)
+
+
+def donors_of(edits: Sequence[Any]) -> list[Condition]:
+    return list(dict.fromkeys(edit.donor for edit in edits if _takes_donor(edit)))
+
+
+def sole_donor(variant: Variant, named: Condition | None) -> Condition:
+    """The one donor that a variant takes from, and that its release is measured against."""
+    taken = donors_of(with_donor(variant, named or DEFAULT_DONOR))
+    donors = list(dict.fromkeys([*taken, *filter(None, [named])])) or [DEFAULT_DONOR]
+    if len(donors) > 1:
+        raise EvtypeError(
+            f"A release has one donor, but this has {' and '.join(map(condition_name, donors))}. "
+            "Name it once, in the edits or in the call; score an EditedReader to mix donors."
+        )
+    return donors[0]

@@ -12,20 +12,23 @@ from torch import Tensor
 from evtype.evidence import Evidence, Queries
 from evtype.lm.gpt import KeysValues
 from evtype.lm.reader import ModelReader
-from evtype.patching.edits import Edit, Variant, edits_of
+from evtype.patching.edits import Edit, Resample, Variant, donors_of, with_donor
 from evtype.patching.plan import Plan, plan
 from evtype.patching.scene import Scene, scenes
+from evtype.patching.taps import Patcher
 from evtype.scoring import Answers
 
 
 def scenes_for(
     reader: ModelReader, evidence: Evidence, queries: Queries, variants: Sequence[Variant]
 ) -> Iterator[Scene]:
-    sites = [edit.site for variant in variants for edit in edits_of(variant)]
-    for site in sites:
-        site.check(reader.model.config)
+    edits = with_donor(variants)
+    for edit in edits:
+        edit.site.check(reader.model.config)
+    donors = donors_of(edits) + ["other_world"] * any(isinstance(e, Resample) for e in edits)
     # A run restarts from resid_pre, or from that and z.
-    return scenes(reader, evidence, queries, {"resid_pre", "z", *(site.hook for site in sites)})
+    hooks = {"resid_pre", "z", *(edit.site.hook for edit in edits)}
+    return scenes(reader, evidence, queries, hooks, donors)
 
 
 def edited_answers(
@@ -39,11 +42,11 @@ def edited_answers(
 def edited_logits(
     scene: Scene, variants: Sequence[Variant]
 ) -> Float[Tensor, "variant context answer symbol"]:
-    edits = [edits_of(variant) for variant in variants]
+    edits = [with_donor(variant) for variant in variants]
     groups = defaultdict(list)
     for index, each in enumerate(edits):
         groups[plan(scene, each)].append(index)
-    n_contexts, n_rows = scene.prompts.tokens.shape
+    n_contexts, n_rows = scene.trace().tokens.shape
     own = scene.trace().logits
     logits = own.new_empty(len(variants), *own.shape)
     for shared, indices in groups.items():
@@ -64,30 +67,25 @@ def _run(
     scene: Scene, shared: Plan, row: int, variants: Sequence[Sequence[Edit]]
 ) -> Float[Tensor, "variant context answer symbol"]:
     model, own, before = scene.reader.model, scene.trace(), scene.trace(shared.like)
-    patches = [[edit.patch(scene) for edit in edits] for edits in variants]
+    patchers = [Patcher(scene, [edit.patch(scene) for edit in edits], row) for edits in variants]
     where = scene.geometry.at(slice(row, None))
 
     def each(x: Tensor) -> Tensor:
         return x.expand(len(variants), *x.shape).flatten(0, 1)
 
-    def rows_run(hook: str, layer: int, x: Tensor) -> Tensor:
-        """`x` may be a constant or a direction, which has no rows."""
-        return x if x.ndim < 3 or scene.is_trimmed(hook, layer) else x[:, row:]
-
     def tap(layer: int, hook: str, activation: Tensor) -> Tensor:
-        here = [(n, p) for n, mine in enumerate(patches) for p in mine if p[:2] == (hook, layer)]
+        here = [n for n, patcher in enumerate(patchers) if patcher.touches(layer, hook)]
         if not here:
             return activation
-        edited = activation.unflatten(0, (len(variants), -1)).clone()
-        for n, patch in here:
-            mask, value = (rows_run(hook, layer, part) for part in (patch.mask, patch.value))
-            edited[n] = patch._replace(mask=mask, value=value).applied_to(edited[n])
-        return edited.flatten(0, 1)
+        parts = list(activation.chunk(len(variants)))
+        for n in here:
+            parts[n] = patchers[n](layer, hook, parts[n])
+        return torch.cat(parts) if len(parts) > 1 else parts[0]
 
     x = own.activations["resid_pre", shared.layer]
     if shared.after_attention:
-        x = x[:, scene.answer_rows] if scene.is_trimmed("z", shared.layer) else x[:, row:]
-        z = rows_run("z", shared.layer, own.activations["z", shared.layer])
+        z, is_last = own.activations["z", shared.layer], scene.is_trimmed("z", shared.layer)
+        x, z = (x[:, scene.answer_rows], z) if is_last else (x[:, row:], z[:, row:])
         x = model.block(shared.layer).write(each(x), each(z), partial(tap, shared.layer))
     else:
         x = each(x[:, row:])

@@ -47,16 +47,17 @@ def plan(scene: Scene, edits: Sequence[Edit]) -> Plan:
             return Plan(donor)
         if first_own > row:
             like, row = donor, first_own
+    if scene.prompts.places:  # Where tokens move, any may be read by any other.
+        return Plan(None, layer, 0, after_attention)
     # All queries are run together, since the answers are read from all of them.
-    n_context = int((scene.prompts.tree.query < 0).sum())
-    return Plan(like, layer, min(row, n_context), after_attention)
+    return Plan(like, layer, min(row, scene.prompts.tree.n_context), after_attention)
 
 
 def _open(scene: Scene, site: Site, donor: Condition | None) -> Bool[Tensor, "context pos"]:
     """Rows of the site that can reach an answer and, for a transplant, can differ in the donor."""
     tokens = scene.trace().tokens
     rows = torch.ones_like(tokens, dtype=torch.bool)
-    if donor is not None:
+    if donor is not None and not scene.prompts.places:
         differs = tokens != scene.trace(donor).tokens
         from_own_token = site.layer == 0 and site.hook in EARLY_HOOKS
         rows = differs if from_own_token else differs.cumsum(1) > 0
@@ -68,7 +69,7 @@ def _unread(
 ) -> bool:
     """Whether every row that could read these keys or values has its attention output held."""
     output = replace(site, hook="z")
-    if site.hook not in ("k", "v") or output not in held:
+    if site.hook not in ("k", "v") or output not in held or scene.prompts.places:
         return False
     return not ((changed.cumsum(1) > 0) & ~scene.rows(output.rows)).any()
 

@@ -11,7 +11,7 @@ from evtype import stats
 from evtype.patching.bench import Bench, NoWorlds
 from evtype.patching.calibration import mean_direction
 from evtype.patching.circuit import circuit_search
-from evtype.patching.edits import Edit, Knockout, Path, Steer, Transplant, Variant
+from evtype.patching.edits import Knockout, Path, Steer, Variant
 from evtype.patching.grids import grid, row_types
 from evtype.patching.measures import attention_mass, divergence
 from evtype.patching.probes import probe_sign
@@ -21,7 +21,6 @@ from evtype.scoring import FLAT, summarise_release
 DOSES = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 CELLS = ("tags", "names", "numbers", "cause", "outcome", "others")
 SITE = ["hook", "layer", "rows", "head"]
-Maker = Callable[[Site], Edit]
 
 
 def _layers(bench: Bench) -> range:
@@ -32,30 +31,29 @@ def _heads(bench: Bench) -> range:
     return range(bench.reader.model.config.heads)
 
 
-def _layer_grid(bench: Bench, edit: Maker) -> list[Variant]:
+def _layer_grid(bench: Bench) -> list[Variant]:
     hooks = ["resid_pre", "resid_post", "k+v", "read"]
-    return grid(hooks, _layers(bench), row_types(bench.battery.evidence), edit=edit)
+    return grid(hooks, _layers(bench), row_types(bench.battery.evidence))
 
 
-def _head_grid(bench: Bench, edit: Maker) -> list[Variant]:
+def _head_grid(bench: Bench) -> list[Variant]:
     layers, heads = _layers(bench), _heads(bench)
     return [
-        *grid(["z"], layers, ["all"], heads, edit),
-        *grid(["mlp_out"], layers, edit=edit),
-        *grid(["k", "v", "k+v", "read"], layers, ["obs"], heads, edit),
+        *grid(["z"], layers, ["all"], heads),
+        *grid(["mlp_out"], layers),
+        *grid(["k", "v", "k+v", "read"], layers, ["obs"], heads),
     ]
 
 
-def _cell_grid(bench: Bench, edit: Maker) -> list[Variant]:
-    return grid(["k+v", "read"], _layers(bench), [f"obs.{cell}" for cell in CELLS], edit=edit)
+def _cell_grid(bench: Bench) -> list[Variant]:
+    return grid(["k+v", "read"], _layers(bench), [f"obs.{cell}" for cell in CELLS])
 
 
-def _both_ways(variants: Callable[[Bench, Maker], list[Variant]], bench: Bench) -> pd.DataFrame:
+def _both_ways(variants: Callable[[Bench], list[Variant]], bench: Bench) -> pd.DataFrame:
     """Sufficiency patches the zeroed run into the original; necessity, the original into it."""
-    restore = partial(Transplant, donor="as_trained")
     tables = [
-        bench.release(variants(bench, Transplant)),
-        bench.release(variants(bench, restore), recipient="zero", donor="as_trained"),
+        bench.release(variants(bench)),
+        bench.release(variants(bench), recipient="zero", donor="as_trained"),
     ]
     return pd.concat(map(summarise_release, tables), ignore_index=True)
 
@@ -95,7 +93,7 @@ def steering_curve(bench: Bench) -> pd.DataFrame:
 
 def attribution_check(bench: Bench) -> pd.DataFrame:
     """Gradient estimates beside exact patches, with their correlation over each site's worlds."""
-    variants = [*_layer_grid(bench, Transplant), *_head_grid(bench, Transplant)]
+    variants = [*_layer_grid(bench), *_head_grid(bench)]
     exact, estimated = bench.release(variants), bench.release(variants, method="gradient")
     with np.errstate(invalid="ignore", divide="ignore"):
         agreement = (
@@ -124,13 +122,10 @@ def type_scan(bench: Bench) -> pd.DataFrame:
     """How far each site, taken from a run with swapped tags, moves the slope, over all worlds."""
     everywhere = replace(bench, worlds=range(bench.battery.n_worlds))
     layers, rows = _layers(bench), row_types(bench.battery.evidence)[:-1]
-    swap = partial(Transplant, donor="swap_tags")
     variants = [
-        *grid(["resid_pre"], [0], edit=swap),
-        *grid(["z"], layers, ["all"], _heads(bench), swap),
-        *grid(
-            ["k", "v"], layers, [f"{kind}.{cell}" for kind in rows for cell in CELLS[:3]], edit=swap
-        ),
+        *grid(["resid_pre"], [0]),
+        *grid(["z"], layers, ["all"], _heads(bench)),
+        *grid(["k", "v"], layers, [f"{kind}.{cell}" for kind in rows for cell in CELLS[:3]]),
     ]
     table = everywhere.slopes(variants, donor="swap_tags")
     table["shift"] = table["slope_patched"] - table["slope_recipient"]

@@ -1,22 +1,18 @@
 """A chunk of prompts with its unedited runs, each computed once and only if it is needed."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
-import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from evtype.errors import EvtypeError
-from evtype.evidence import CONDITIONS, Condition, Evidence, Queries, condition_name, under
+from evtype.evidence import Condition, Evidence, Queries
 from evtype.lm.gpt import GPT, Block, Geometry, KeysValues, geometry
-from evtype.lm.layout import Layout, lay_out
-from evtype.lm.prompts import Prompts, Tree, cell_order
 from evtype.lm.reader import ModelReader
-from evtype.lm.tokenizer import Format
-from evtype.patching.sites import HEAD_HOOKS, Site
+from evtype.patching.alignment import Aligned, Place, align, masked, rotated
+from evtype.patching.sites import HEAD_HOOKS, STREAM_HOOKS, Site
 
 # In the last layer, other hooks are computed only at the rows that predict an answer.
 AT_EVERY_ROW = ("resid_pre", "k", "v")
@@ -25,6 +21,7 @@ AT_EVERY_ROW = ("resid_pre", "k", "v")
 @dataclass(frozen=True)
 class Trace:
     tokens: Int[Tensor, "context pos"]
+    place: Place | None
     activations: dict[tuple[str, int], Float[Tensor, "context pos ..."]]
     keys_values: list[KeysValues]
     logits: Float[Tensor, "context answer symbol"]
@@ -33,69 +30,15 @@ class Trace:
         return self.activations[site.hook, site.layer]
 
 
-def record(
-    model: GPT,
-    tokens: Int[Tensor, "context pos"],
-    tree: Tree,
-    hooks: Collection[str],
-    gradients: bool = False,
-) -> Trace:
-    activations: dict[tuple[str, int], Tensor] = {}
-    keys_values: list[KeysValues] = []
-
-    def note(hook: str, activation: Tensor) -> Tensor:
-        if hook in hooks:
-            activations[hook, len(keys_values)] = activation
-        return activation
-
-    def run_block(
-        block: Block, x: Tensor, where: Geometry, keep: Tensor
-    ) -> tuple[Tensor, KeysValues]:
-        if gradients and not x.requires_grad:
-            x.requires_grad_()  # The weights are frozen, so gradients must start here.
-        x, own = block.forward(x, where, keep=keep, tap=note)
-        keys_values.append(own)
-        return x, own
-
-    with torch.set_grad_enabled(gradients):
-        logits = model(tokens, tree, partial(GPT.run, run_block=run_block))
-    return Trace(tokens, activations, keys_values, logits)
-
-
-def lines_up(one: Evidence, other: Evidence, form: Format) -> bool:
-    """Whether each row stands for the same cell of the same record in both."""
-    return np.array_equal(one.record_id, other.record_id) and np.array_equal(
-        cell_order(one, form), cell_order(other, form)
-    )
-
-
-def donor_evidence(evidence: Evidence, donor: Condition, form: Format) -> Evidence:
-    edited = under(donor, evidence)
-    if not lines_up(edited, evidence, form):
-        valid = [name for name in CONDITIONS if lines_up(under(name, evidence), evidence, form)]
-        raise EvtypeError(
-            f"The donor {condition_name(donor)!r} has another layout than the prompts it would be "
-            f"patched into, so their rows do not line up. Donors that fit: {', '.join(valid)}."
-        )
-    return edited
-
-
 @dataclass(frozen=True)
 class Scene:
     reader: ModelReader
     evidence: Evidence
     queries: Queries
+    prompts: Aligned
     hooks: Collection[str]
     _traces: dict[Condition | None, Trace] = field(default_factory=dict)
     _rows: dict[str, Tensor] = field(default_factory=dict)
-
-    @cached_property
-    def prompts(self) -> Prompts:
-        return self.reader.prompts(self.evidence, self.queries)
-
-    @cached_property
-    def layout(self) -> Layout:
-        return lay_out(self.evidence, self.queries, self.reader.readout.form, self.prompts.tree)
 
     @cached_property
     def geometry(self) -> Geometry:
@@ -108,17 +51,40 @@ class Scene:
     def trace(self, donor: Condition | None = None) -> Trace:
         """The run on these prompts, or on the same contexts under the condition `donor`."""
         if donor not in self._traces:
-            prompts = self.prompts
-            if donor is not None:
-                evidence = donor_evidence(self.evidence, donor, self.reader.readout.form)
-                prompts = self.reader.prompts(evidence, self.queries)
-            tokens = self.reader.tensor(prompts.tokens)
-            self._traces[donor] = record(self.reader.model, tokens, prompts.tree, self.hooks)
+            self._traces[donor] = self.record(donor)
         return self._traces[donor]
+
+    def record(self, donor: Condition | None = None, gradients: bool = False) -> Trace:
+        tokens, places = self.reader.tensor(self.prompts.tokens[donor]), self.prompts.places
+        place = self.reader.tensor(places[donor]) if places else None
+        activations: dict[tuple[str, int], Tensor] = {}
+        keys_values: list[KeysValues] = []
+        placer = Placer.of(self, place)
+
+        def note(hook: str, activation: Tensor) -> Tensor:
+            if hook in self.hooks:
+                # One tensor can be two sites, which need a gradient each.
+                activation = activation.view_as(activation) if gradients else activation
+                activations[hook, len(keys_values)] = activation
+            return placer(len(keys_values), hook, activation) if placer else activation
+
+        def run_block(
+            block: Block, x: Tensor, where: Geometry, keep: Tensor
+        ) -> tuple[Tensor, KeysValues]:
+            if gradients and not x.requires_grad:
+                x.requires_grad_()  # The weights are frozen, so gradients must start here.
+            x, own = block.forward(x, where, keep=keep, tap=note)
+            keys_values.append(own)
+            return x, own
+
+        with torch.set_grad_enabled(gradients):
+            run = partial(GPT.run, run_block=run_block)
+            logits = self.reader.model(tokens, self.prompts.tree, run)
+        return Trace(tokens, place, activations, keys_values, logits)
 
     def rows(self, rows: str) -> Bool[Tensor, "context pos"]:
         if rows not in self._rows:
-            self._rows[rows] = self.reader.tensor(self.layout.select(rows).copy())
+            self._rows[rows] = self.reader.tensor(self.prompts.layout.select(rows).copy())
         return self._rows[rows]
 
     def is_trimmed(self, hook: str, layer: int) -> bool:
@@ -139,8 +105,44 @@ class Scene:
         return (rows & (heads == site.head))[..., None]
 
 
+@dataclass
+class Placer:
+    """The tap that orders the tokens of a union by their places; see `alignment`."""
+
+    scene: Scene
+    places: dict[str, Place]  # Of the stream, and of this layer's keys and queries.
+
+    @staticmethod
+    def of(scene: Scene, place: Place | None) -> "Placer | None":
+        return None if place is None else Placer(scene, {"stream": place})
+
+    def __call__(
+        self, layer: int, hook: str, x: Tensor, copies: Sequence[tuple[Tensor, Trace]] = ()
+    ) -> Tensor:
+        if hook == "attn_scores":
+            return masked(x, self.places["q"], self.places["k"])
+        if hook not in (*STREAM_HOOKS, "q", "k"):
+            return x
+        kept = partial(self.scene.as_computed, Site(hook, layer))
+        place = kept(self.places["stream"])
+        for mask, origin in copies:
+            assert origin.place is not None
+            place = torch.where(mask.reshape(*mask.shape[:2], -1, 1), kept(origin.place), place)
+        if hook in ("q", "k"):
+            self.places[hook] = place
+            return rotated(x, place, self.scene.reader.model.config)
+        if not self.scene.is_trimmed(hook, layer):
+            self.places["stream"] = place
+        return x
+
+
 def scenes(
-    reader: ModelReader, evidence: Evidence, queries: Queries, hooks: Collection[str]
+    reader: ModelReader,
+    evidence: Evidence,
+    queries: Queries,
+    hooks: Collection[str],
+    donors: Iterable[Condition] = (),
 ) -> Iterator[Scene]:
-    for at in reader.chunks(reader.prompts(evidence, queries)):
-        yield Scene(reader, evidence[at], queries[at], hooks)
+    aligned = align(reader, evidence, queries, donors)
+    for at in reader.chunks(aligned.tokens[None]):
+        yield Scene(reader, evidence[at], queries[at], aligned[at], hooks)

@@ -193,6 +193,23 @@ def test_paths_equal_freezing_everything_between(lens, hook):
     lens.check(Path(receiver, [sender]), [lens.copy(receiver, frozen)])
 
 
+def test_two_paths_into_one_receiver_equal_patching_both_senders(lens):
+    senders, receiver = [Site("z", 1, head=3), Site("z", 1, head=0)], Site("k", 2, head=1)
+    hooks = [lens.copy(sender, lens.cache()) for sender in senders]
+    with lens.model.hooks([*hooks, lens.copy(Site("mlp_out", 1), lens.cache("as_trained"))]):
+        frozen = lens.cache("as_trained")
+    lens.check([Path(receiver, [sender]) for sender in senders], [lens.copy(receiver, frozen)])
+
+
+def test_a_path_keeps_what_other_edits_did_to_the_receivers_input(lens):
+    sender, receiver = Site("z", 1, head=3), Site("v", 2, head=1)
+    ablation = lens.hook(Site("mlp_out", 1), torch.zeros_like)
+    with lens.model.hooks([lens.copy(sender, lens.cache()), ablation]):
+        frozen = lens.cache("as_trained")
+    edits = [Path(receiver, [sender]), Zero(Site("mlp_out", 1))]
+    lens.check(edits, [ablation, lens.copy(receiver, frozen)])
+
+
 def test_attention_mass(lens):
     table = attention_mass(Bench(lens.reader, BATTERY, [0, 1]), ["obs"]).set_index(
         ["world", "layer"]

@@ -1,16 +1,21 @@
+from dataclasses import replace
+
+import numpy as np
 import pandas as pd
 import pytest
 
 import evtype
 from evtype import EvtypeError
-from evtype.patching import ANALYSES, circuit_search
+from evtype.lm.readout import Readout
+from evtype.patching import ANALYSES, Bench, circuit_search, probes
+from tests.helpers import ORDERS
 
 
 @pytest.fixture(scope="module")
 def tables(tmp_path_factory):
     folder = tmp_path_factory.mktemp("analysis") / "tables"
     names = [name for name in ANALYSES if name != "circuit"]
-    evtype.dissect("obs_probe", folder, analyses=names, n_worlds=16, n_rep=2)
+    evtype.dissect("obs_probe", folder, analyses=names, n_worlds=24, n_rep=2)
     return {name: pd.read_csv(folder / f"{name}.csv") for name in names}
 
 
@@ -49,7 +54,13 @@ def test_the_circuit_search_beats_random_sets_on_worlds_that_it_did_not_choose_o
 def test_each_edit_runs_from_the_command_in_both_directions(edit):
     for necessity in (False, True):
         table = evtype.patch(
-            "obs_probe", edit=edit, layers=[2], heads="each", necessity=necessity, n_worlds=8
+            "obs_probe",
+            edit=edit,
+            layers=[2],
+            heads="each",
+            necessity=necessity,
+            among="all",
+            n_worlds=8,
         )
         assert table["edit"].unique().tolist() == [edit]
         assert table["head"].unique().tolist() == [0, 1, 2, 3]
@@ -61,8 +72,24 @@ def test_nothing_to_patch_is_said_plainly(tiny_run):
         evtype.patch("probe")
     with pytest.raises(EvtypeError, match="nothing to patch"):
         evtype.patch("obs", among="hit", n_worlds=2)
-    with pytest.raises(EvtypeError, match="No world passes the guard"):
+    with pytest.raises(EvtypeError, match="Too few worlds"):
         evtype.patch(tiny_run, among="all", n_worlds=2)
+    with pytest.raises(EvtypeError, match="--among all"):
+        evtype.patch("cured", heads="each")
+
+
+@pytest.mark.parametrize("order", ORDERS[1:])
+def test_every_analysis_runs_where_swapping_tags_moves_cells(order, monkeypatch):
+    monkeypatch.setattr(probes, "FIT_WORLDS", 40)
+    battery = evtype.Battery(worlds=evtype.Family(variables=4), n_worlds=16, n_rep=1)
+    # Trained weights, so that zeroing the passive records moves the slope.
+    reader = evtype.open_run("obs_probe").reader()
+    reader = replace(reader, readout=Readout(reader.readout.form.replace(order=order)))
+    bench = Bench(reader, battery, range(16), least=2)
+    tables = {name: analyse(bench) for name, analyse in ANALYSES.items()}
+    scores = evtype.score_readers({"": bench.reader}, battery, ["swap_tags", "as_trained"])
+    swapped, own = (scores["slope"] * np.sign(scores["slope_true"])).to_numpy().reshape(2, -1)
+    assert tables["types"]["shift"][0] == pytest.approx((swapped - own).mean(), abs=1e-5)
 
 
 def test_a_stopped_dissection_goes_on(tmp_path):
@@ -70,7 +97,7 @@ def test_a_stopped_dissection_goes_on(tmp_path):
         if (tmp_path / "cells.csv").exists():
             raise KeyboardInterrupt
 
-    options = {"analyses": ["cells", "knockouts"], "n_worlds": 6}
+    options = {"analyses": ["cells", "knockouts"], "among": "all", "n_worlds": 8}
     with pytest.raises(KeyboardInterrupt):
         evtype.dissect("obs_probe", tmp_path, progress=stop, **options)
     written = (tmp_path / "cells.csv").stat().st_mtime_ns

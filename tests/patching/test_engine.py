@@ -149,11 +149,10 @@ def test_the_guard_sets_worlds_aside_and_counts_them():
             "slope_patched": 0.1,
         }
     ).assign(hook="z", layer=0, rows="all", fixed=False, recipient="as_trained", donor="zero")
-    assert with_release(slopes)[["world", "release", "worlds_set_aside"]].to_numpy().tolist() == [
-        [0, 0.25, 2]
-    ]
-    with pytest.raises(NoWorlds, match="No world passes the guard"):
-        with_release(slopes[1:])
+    kept = with_release(slopes.assign(variant=0), least=1)
+    assert kept[["world", "release", "worlds_set_aside"]].to_numpy().tolist() == [[0, 0.25, 2]]
+    with pytest.raises(NoWorlds, match=r"in 1 of 3.*--among all"):
+        with_release(slopes.assign(variant=0))
 
 
 @pytest.mark.parametrize(
@@ -167,8 +166,9 @@ def test_the_guard_sets_worlds_aside_and_counts_them():
         (lambda: Zero(Site("z", 0, "probes")), "choose from: all"),
         (lambda: Zero(Site("z", 0, "record_6")), "is empty.*record_5"),
         (lambda: Zero(Site("z", 0, "tags.numbers")), "is empty"),
-        (lambda: Transplant(Site("z", 0), "erase_obs"), "another layout.*scramble"),
-        (lambda: Transplant(Site("z", 0), "probes_first"), "another layout"),
+        (lambda: Transplant(Site("z", 0), "erase"), "Unknown condition.*scramble"),
+        (lambda: Site("z", 0), "is not an edit"),
+        (lambda: Steer(Site("z", 0), 1, torch.ones(8), "mirror"), "needs no donor"),
         (lambda: Mean(Site("z", 0), {}), "no mean of z"),
         (lambda: Steer(Site("z", 0), direction=torch.ones(3)), r"must have \(4, 8\)"),
         (lambda: Knockout(Site("z", 0)), "pattern"),

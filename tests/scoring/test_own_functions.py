@@ -58,7 +58,7 @@ def test_an_infinite_answer_is_no_answer():
 
 
 def test_an_own_edit_serves_as_a_donor_and_one_value_needs_no_list():
-    options = {"hooks": "z", "layers": 1, "heads": 0, "n_worlds": 8}
+    options = {"hooks": "z", "layers": 1, "heads": 0, "n_worlds": 24}
     mine = evtype.patch("obs_probe", donor=zero_in_place, **options).set_index("world")
     built_in = evtype.patch("obs_probe", **options).set_index("world")
     assert mine["release"][built_in.index].tolist() == built_in["release"].tolist()
