@@ -16,11 +16,19 @@ def require_one_of(what: str, value: object, valid: Collection[object]) -> None:
 
 
 @contextmanager
-def memory_explained() -> Iterator[None]:
-    """torch reports a lack of memory as a RuntimeError."""
+def explained() -> Iterator[None]:
+    """Turn what the system refuses, a path or more memory, into a message. Also a decorator."""
     try:
         yield
+    except OSError as error:
+        if error.filename is None:
+            raise
+        raise EvtypeError(
+            f"Cannot use {str(error.filename)[:200]}: {error.strerror}. Check the path and its "
+            "permissions, or choose another."
+        ) from None
     except (MemoryError, RuntimeError) as error:
+        # torch reports a lack of memory as a RuntimeError.
         if isinstance(error, RuntimeError) and not re.search(
             "allocate memory|out of memory", str(error)
         ):
@@ -29,3 +37,6 @@ def memory_explained() -> Iterator[None]:
             "There is not enough memory for this; what was saved before is intact. Use a smaller "
             "input, or train into a new folder with a lower training.micro_batch."
         ) from None
+
+
+memory_explained = explained

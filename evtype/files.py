@@ -5,11 +5,12 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from safetensors import SafetensorError
 
-from evtype.errors import EvtypeError
+from evtype.errors import EvtypeError, explained
 
 PARTIAL = ".partial-"
 
@@ -17,15 +18,18 @@ PARTIAL = ".partial-"
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or a new folder, which becomes `path` once it is on disk."""
+    target = Path(os.path.realpath(path))  # A link stays, and what it points to is replaced.
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=path.parent) as scratch:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=target.parent) as scratch:
             draft = Path(scratch) / path.name
             yield draft
             for written in (*draft.rglob("*"), draft):
                 _sync(written)
-            draft.replace(path)
-        _sync(path.parent)
+            if target.is_file():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        _sync(target.parent)
     except (OSError, SafetensorError) as error:
         raise EvtypeError(
             f"Could not write {path}: {getattr(error, 'strerror', None) or error}. What was saved "
@@ -54,37 +58,66 @@ def clear_drafts(folder: Path) -> None:
         shutil.rmtree(draft)
 
 
-def check_output(path: str | Path, signature: str) -> Path:
-    """Refuse to replace anything but an earlier result of the same kind, known by `signature`."""
-    path = Path(path)
-    if path.exists() and not path.is_file():
-        raise EvtypeError(f"{path} is not a file; give a file name for the output.")
-    if blocker := next((parent for parent in path.parents if parent.is_file()), None):
-        raise EvtypeError(f"{blocker} is a file, so {path} cannot be written; choose another path.")
-    if path.is_file():
+@dataclass(frozen=True)
+class Output:
+    """A kind of result file: how its name may end, and a text near the start of every one."""
+
+    suffixes: tuple[str, ...]
+    signature: str
+
+    def is_earlier(self, path: Path) -> bool:
         with path.open("rb") as file:
-            start = file.read(2**20)
-        if start and signature.encode() not in start:
+            return self.signature.encode() in file.read(2**20)
+
+
+@explained()
+def check_output(path: str | Path, kind: Output) -> Path:
+    """Refuse a path that cannot be written, or that holds anything but an earlier such result."""
+    path, target = Path(path), Path(os.path.realpath(path))
+    if target.is_symlink() or (target.exists() and not target.is_file()):
+        raise EvtypeError(f"{path} is not a file; give a file name for the output.")
+    if kind.suffixes and path.suffix.lower() not in kind.suffixes:
+        endings = " or ".join(filter(None, kind.suffixes))
+        raise EvtypeError(
+            f"This result cannot be saved as {path.name}; choose a name that ends in {endings}."
+        )
+    folder = next(parent for parent in target.parents if parent.exists())
+    if not folder.is_dir():
+        raise EvtypeError(f"{folder} is a file, so {path} cannot be written; choose another path.")
+    effective = os.access in os.supports_effective_ids
+    for needed in (each for each in (folder, target) if each.exists()):
+        if not os.access(needed, os.W_OK, effective_ids=effective):
             raise EvtypeError(
-                f"{path} exists and is not an earlier result of this kind; choose another name."
+                f"{needed} is read-only, so {path} cannot be written; choose another."
             )
+    if target.is_file() and target.stat().st_size and not kind.is_earlier(target):
+        raise EvtypeError(
+            f"{path} exists, and is not an earlier result of this kind as evtype wrote it; "
+            "choose another name."
+        )
     return path
 
 
+@explained()
 def check_outputs(
-    inputs: Iterable[object], *outputs: tuple[str | Path | None, str]
+    inputs: Iterable[object], *outputs: tuple[str | Path | None, Output]
 ) -> list[Path | None]:
-    """`check_output` for each (path, signature) that is given. None may be an input or another."""
+    """`check_output` for each (path, kind) that is given. None may be an input or another."""
     taken = [Path(each) for each in inputs if isinstance(each, str | Path)]
     for path in (Path(path) for path, _ in outputs if path is not None):
         for other in taken:
             both_exist = path.exists() and other.exists()
-            if path.samefile(other) if both_exist else path.resolve() == other.resolve():
+            if (
+                path.samefile(other)
+                if both_exist
+                else len({*map(os.path.realpath, (path, other))}) < 2
+            ):
                 raise EvtypeError(f"Writing {path} would overwrite {other}; choose another name.")
         taken.append(path)
-    return [None if path is None else check_output(path, signature) for path, signature in outputs]
+    return [None if path is None else check_output(path, kind) for path, kind in outputs]
 
 
+@explained()
 def local_or_download(path: str | Path | None, url: str, sha256: str) -> Path:
     """The user's copy of a public file or, without one, a checked download that is kept."""
     if path is not None:

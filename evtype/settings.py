@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from evtype.errors import EvtypeError
+from evtype.errors import EvtypeError, explained
 
 # Parsing a dotted key takes time that grows with the square of its length.
 MAX_FILE_BYTES, MAX_LINE_BYTES = 1_000_000, 10_000
@@ -40,7 +40,7 @@ class Settings(BaseModel):
     if not TYPE_CHECKING:
 
         def __init__(self, /, **given: Any) -> None:
-            with _explained():
+            with _described():
                 super().__init__(**given)
 
         # Without this mark pydantic would call it for each nested section too.
@@ -61,7 +61,7 @@ class Settings(BaseModel):
     @classmethod
     def parse(cls, given: Mapping[str, Any], source: object = None) -> Self:
         """Build from plain data; a fault becomes one message that says where it is."""
-        with _explained(source):
+        with _described(source):
             return cls.model_validate(given)
 
     def replace(self, **changes: Any) -> Self:
@@ -83,7 +83,7 @@ def _spelled(value: Any, words: set[str]) -> Any:
 
 
 @contextmanager
-def _explained(source: object = None) -> Iterator[None]:
+def _described(source: object = None) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
@@ -120,6 +120,7 @@ def choices(literal: Any) -> tuple[Any, ...]:
     return get_args(literal)
 
 
+@explained()
 def read_toml(path: str | Path) -> dict[str, Any]:
     path = Path(path)
     if not path.is_file():
@@ -146,6 +147,8 @@ def nest(dotted: Mapping[str, Any]) -> dict[str, Any]:
                 raise EvtypeError(f"{key} is inside {section}, which is also set whole; drop one.")
             table[section] = dict(inner)
             table = table[section]
+        if name in table:
+            raise EvtypeError(f"{key} is set twice, once whole and once inside; give it once.")
         table[name] = value
     return nested
 

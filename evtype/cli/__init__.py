@@ -6,7 +6,7 @@ import sys
 import typer
 
 from evtype.cli import analysis, tables, training
-from evtype.errors import EvtypeError, memory_explained
+from evtype.errors import EvtypeError, explained
 from evtype.startup import spare_the_collector
 
 app = typer.Typer(
@@ -38,7 +38,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with memory_explained():
+        with explained():
             app(prog_name="evtype")
     except EvtypeError as error:
         sys.exit(f"Error: {error}")

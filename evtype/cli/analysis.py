@@ -83,8 +83,10 @@ def patch(
     necessity: Annotated[
         bool, Option("--necessity", help="Patch the original run into the donor's.")
     ] = False,
-    source: Annotated[str, Option(help="The rows that a knockout hides.")] = "obs",
-    dose: Annotated[float, Option(help="How far to steer.")] = 1.0,
+    source: Annotated[
+        str | None, Option(help="The rows that a knockout hides.", show_default="obs")
+    ] = None,
+    dose: Annotated[float | None, Option(help="How far to steer.", show_default="1")] = None,
     method: Annotated[str, Option(help="exact, or gradient for a quick estimate.")] = "exact",
     among: opt.Among = "reversed",
     worlds: opt.Worlds = None,
@@ -133,6 +135,7 @@ def dissect(
     analysis: Annotated[
         list[str] | None, Option(help="Such as heads or circuit.", show_default="all")
     ] = None,
+    among: opt.Among = "reversed",
     worlds: opt.Worlds = None,
     n_worlds: opt.NWorlds = 200,
     n_rep: opt.NRep = 4,
@@ -146,6 +149,7 @@ def dissect(
             run,
             out,
             analyses=opt.listed(analysis),
+            among=among,
             worlds=worlds,
             n_worlds=n_worlds,
             n_rep=n_rep,
@@ -175,7 +179,7 @@ def cladder(
         table = evtype.cladder(run, out, progress=progress, **options)
     for arm, scores in table.groupby("arm", sort=False):
         print(f"\n{arm}")
-        print_table(evtype.audit(scores).drop(columns="p"))
+        print_table(evtype.audit(scores).drop(columns=["p", "arm"]))
 
 
 def show(

@@ -63,7 +63,10 @@ def train(
 ) -> None:
     """Train one run. The same command again resumes it."""
     snapshots = opt.whole_numbers("--snapshot", snapshot)
-    changes = opt.given(worlds=worlds, **{"watch.snapshots": snapshots}) | opt.assignments(settings)
+    changes = opt.assignments(settings)
+    for name, value in opt.given(worlds=worlds, **{"watch.snapshots": snapshots}).items():
+        if changes.setdefault(name, value) != value:
+            raise EvtypeError(f"{name} is given both by a flag and by --set; give it once.")
     flags = opt.given(
         evidence=evidence, alpha=alpha, steps=steps, seed=seed, preset=preset, config=config
     )

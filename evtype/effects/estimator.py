@@ -16,10 +16,10 @@ from evtype.effects.average import Average, Scores, doubly_robust
 from evtype.effects.design import Design, Units
 from evtype.effects.sample import Sample, as_covariates, as_sample
 from evtype.errors import EvtypeError, require_one_of
-from evtype.files import check_output
+from evtype.files import Output, check_output
 from evtype.runs.checkpoint import load_checkpoint, save_checkpoint
 from evtype.settings import Settings
-from evtype.tables.columns import Label, find_label
+from evtype.tables.arms import Label, find_label
 
 SIGNATURE = "evtype estimator"
 
@@ -87,7 +87,7 @@ class Saved(_Parameters):
             "parameters": {k: _plain(v) for k, v in self.get_params().items()},
             "fitted": self._fitted.model_dump(mode="json"),
         }
-        save_checkpoint(check_output(path, SIGNATURE), self.tensors_, notes)
+        save_checkpoint(check_output(path, Output((), SIGNATURE)), self.tensors_, notes)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:

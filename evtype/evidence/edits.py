@@ -100,6 +100,19 @@ CONDITIONS: dict[str, Callable[[Evidence], Evidence]] = {
     "other_world": lambda e: replace(e, values=_spare(e).foreign),
     **{f"obs_{n}": partial(dose, n=n) for n in range(1, SPARE_PASSIVE + 1)},
 }
+# The fewest passive records, probes, and records of any kind that give a condition something to do.
+NEEDS = {
+    **dict.fromkeys(["erase_obs", "cross", "zero", "mirror"], (1, 0, 1)),
+    **dict.fromkeys(["swap_tags", "other_world"], (0, 0, 1)),
+    "scramble": (2, 0, 2),
+    "double_probes": (0, 1, 1),
+    "probes_first": (1, 1, 2),
+}
+
+
+def acts_on(condition: str, records: Evidence | EvidenceConfig) -> bool:
+    present = (records.n_passive, records.n_probes, records.n_passive + records.n_probes)
+    return all(np.greater_equal(present, NEEDS.get(condition, 0)))
 
 
 def under(condition: Condition, evidence: Evidence) -> Evidence:
@@ -110,6 +123,12 @@ def under(condition: Condition, evidence: Evidence) -> Evidence:
         edited = _checked(condition(deepcopy(original)), original, condition_name(condition))
     else:
         require_one_of("condition", condition, CONDITIONS)
+        if not acts_on(condition, original):
+            raise EvtypeError(
+                f"The condition {condition} would change nothing in contexts of "
+                f"{original.n_passive} passive records and {original.n_probes} probes; leave it "
+                "out, or give a run that has the records it edits, such as obs_probe."
+            )
         edited = CONDITIONS[condition](original)
     return replace(edited, original=original)
 
@@ -138,16 +157,11 @@ def condition_name(condition: Condition) -> str:
 
 def standard_conditions(config: EvidenceConfig) -> list[str]:
     """The erasure, dose, content and control conditions that mean something for this evidence."""
-    passive, probes = config.n_passive > 0, config.n_probes > 0
-    applies = {
-        "as_trained": True,
-        "erase_obs": passive,
-        "double_probes": probes,
-        "add_obs": not passive,
-        **dict.fromkeys(["obs_1", "obs_2", "obs_4", "obs_8"], True),
-        **dict.fromkeys(["same", "scramble", "cross", "zero"], passive),
-        "swap_tags": passive or probes,
-        "probes_first": passive and probes,
-        "mirror": passive,
-    }
-    return [name for name in applies if applies[name]]
+    names = [
+        *("as_trained", "erase_obs", "double_probes"),
+        *["add_obs"] * (not config.n_passive),
+        *("obs_1", "obs_2", "obs_4", "obs_8"),
+        *["same"] * bool(config.n_passive),
+        *("scramble", "cross", "zero", "swap_tags", "probes_first", "mirror"),
+    ]
+    return [name for name in names if acts_on(name, config)]

@@ -49,8 +49,11 @@ class MixConfig(Settings):
         )
         return float(self.vary_until * varied + (1 - self.vary_until) * evidence.n_records)
 
+    def most_counts(self, evidence: EvidenceConfig) -> tuple[int, int]:
+        return max((evidence.n_passive, *self.passive)), max((evidence.n_probes, *self.probes))
+
     def most_records(self, evidence: EvidenceConfig) -> int:
-        return max((evidence.n_passive, *self.passive)) + max((evidence.n_probes, *self.probes))
+        return sum(self.most_counts(evidence))
 
 
 def disturb(evidence: Evidence, mix: MixConfig, draws: Draws, is_binary: bool) -> Evidence:
@@ -61,9 +64,13 @@ def disturb(evidence: Evidence, mix: MixConfig, draws: Draws, is_binary: bool) -
         return (draws.uniform() < share)[:, None, None]
 
     if foreign := mix.binary_foreign if is_binary else mix.foreign:
-        swapped = chosen(foreign) & evidence.is_passive[..., None]
-        neighbours = np.roll(evidence.values, 1, 0)
-        evidence = replace(evidence, values=np.where(swapped, neighbours, evidence.values))
+        # Contexts may be shuffled, so a neighbour's passive records lie in other places.
+        passive = evidence.values[evidence.is_passive].reshape(
+            len(evidence), evidence.n_passive, shape[1]
+        )
+        neighbours = evidence.values.copy()
+        neighbours[evidence.is_passive] = np.roll(passive, 1, 0).reshape(-1, shape[1])
+        evidence = replace(evidence, values=np.where(chosen(foreign), neighbours, evidence.values))
     if mix.scrambled:
         values = scrambled(evidence, draws.uniform(*shape)).values
         evidence = replace(

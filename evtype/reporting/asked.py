@@ -20,6 +20,7 @@ class Asked:
     # By the kind of evidence: the slope of the model's curve, and of a line through those rows.
     model_slopes: Mapping[str, float]
     data_slopes: Mapping[str, Estimate]
+    model_signs: Mapping[str, int]  # Of its slope, or 0 where its answers are flat.
     notes: Sequence[str]
     unlike: Sequence[str]
 
@@ -42,10 +43,18 @@ class Asked:
             return (
                 "The passive rows and the experiments disagree on the slope's size, not its sign."
             )
-        followed = "experiments" if self.model_slopes["both"] * done.value > 0 else "passive rows"
+        signs, model = self.model_signs, "Given both, the model follows the "
+        if not any(signs.values()):
+            model = "The model's answers are flat whatever it is shown, so it follows neither."
+        elif not signs["both"]:
+            model = "Given both, the model's answers are flat, so it follows neither."
+        elif signs["passive"] == signs["experiments"]:
+            model = "The model does not tell them apart: it answers alike to each kind alone."
+        else:
+            model += "experiments." if signs["both"] * done.value > 0 else "passive rows."
         return (
             "The passive rows and the experiments disagree: their slopes have opposite signs. "
-            f"Given both, the model follows the {followed}."
+            + model
         )
 
     def __str__(self) -> str:

@@ -66,7 +66,8 @@ def render(folder: Path) -> str:
     mixed = arms.loc[MIXED]
 
     def bars(arm: str, conditions: list[str], title: str) -> Figure:
-        shares = {CONDITION_NAMES[name]: summary.loc[arm, name] for name in conditions}
+        present = [name for name in conditions if (arm, name) in summary.index]
+        shares = {CONDITION_NAMES[name]: summary.loc[arm, name] for name in present}
         figure = single(draw_verdicts, shares, size=(4.4, 0.8 + 0.36 * len(shares)))
         figure.suptitle(title, x=0.02, ha="left", fontsize=11)
         return figure
@@ -110,7 +111,11 @@ def render(folder: Path) -> str:
 
 def _require_rows(folder: Path, summary: pd.DataFrame, arms: pd.DataFrame) -> None:
     needed = [(arm, "as_trained") for arm in ARM_NAMES]
-    needed += [(arm, name) for arm in (MIXED, "ls_pooled", "ls_probes") for name in CONDITION_NAMES]
+    needed += [
+        (arm, name)
+        for arm in (MIXED, "ls_pooled", "ls_probes")
+        for name in (*CONTROLS, "erase_obs")
+    ]
     for arm, condition in needed:
         if (arm, condition) not in summary.index or (arm in ARM_NAMES and arm not in arms.index):
             raise EvtypeError(

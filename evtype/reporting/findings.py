@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import pandas as pd
 
 from evtype import stats
+from evtype.scoring import FLAT
 from evtype.stats import Estimate
 
 MIXED = "obs_probe"
 SIGNIFICANT = 0.05
 # A model that shifts by less than this share of a tag reader's shift barely reads the tags.
 BARELY = 0.25
+UNLEARNED = "The mixed model's answers are flat, so it follows neither kind of record."
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,11 @@ class Scores:
     def share(self, verdict: str, arm: str, condition: str = "as_trained") -> str:
         return f"{stats.proportion(*self.count(verdict, arm, condition)).value:.0%}"
 
+    def is_flat(self, arm: str) -> bool:
+        """Whether its slopes are too small, on average, to have a sign under any condition."""
+        own = self.table[self.table["arm"] == arm]
+        return bool(own["slope"].abs().groupby(own["condition"]).mean().max() <= FLAT)
+
     def change(self, arm: str, condition: str) -> Estimate:
         """The paired change in `ratio_true` from the evidence as trained."""
         return stats.mean(self.of(arm, condition)["ratio_true"] - self.of(arm)["ratio_true"])
@@ -63,7 +70,7 @@ def reversal(scores: Scores, floor: float) -> Finding:
         else "The mixed model does not reverse more often than noise would explain."
     )
     return Finding(
-        claim,
+        UNLEARNED if scores.is_flat(MIXED) else claim,
         f"Given both kinds of record, it gets the sign backwards in {rate.value:.0%} of {total} "
         f"worlds ({rate.low:.0%} to {rate.high:.0%}) and right in {scores.share('hit', MIXED)}. "
         f"Least squares on equally many probes errs in {floor:.0%} "
@@ -108,7 +115,9 @@ def pooling(scores: Scores) -> Finding:
 def record_type(scores: Scores) -> Finding:
     own, ideal = scores.change(MIXED, "swap_tags"), scores.change("ls_probes", "swap_tags")
     responds = any(scores.change(MIXED, condition).sign for condition in ("mirror", "erase_obs"))
-    if not own.sign:
+    if scores.is_flat(MIXED):
+        claim = UNLEARNED
+    elif not own.sign:
         claim = (
             "The model pools the records: there is no sign that it reads their type."
             if responds
@@ -134,7 +143,7 @@ def location(summary: pd.DataFrame) -> Finding:
     if summary.empty:
         return Finding(
             "There was nothing to locate.",
-            "No world was both reversed and released by zeroing its passive records.",
+            "Too few worlds were both reversed and released by zeroing its passive records.",
         )
     reads = summary[(summary["hook"] == "read") & (summary["rows"] == "obs")]
     best = reads.loc[reads["release"].idxmax()]

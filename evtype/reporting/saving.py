@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from evtype.errors import require_one_of
-from evtype.files import atomically, check_output
+from evtype.files import Output, atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,11 +19,7 @@ METADATA: dict[str, dict[str, str | None]] = {
     ".svg": {"Creator": SIGNATURE, "Date": None},
     ".pdf": {"Creator": SIGNATURE, "CreationDate": None},
 }
-
-
-def check_picture(path: str | Path) -> Path:
-    require_one_of("picture format", Path(path).suffix.lower(), METADATA)
-    return check_output(path, SIGNATURE)
+PICTURE, PAGE_FILE = Output(tuple(METADATA), SIGNATURE), Output((".html", ".htm", ""), SIGNATURE)
 
 
 def save_picture(figure: "Figure", path: str | Path) -> None:

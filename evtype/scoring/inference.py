@@ -8,6 +8,7 @@ import pandas as pd
 
 from evtype import stats
 from evtype.errors import EvtypeError
+from evtype.scoring.summary import by_arm
 
 STRONG = -0.15  # A reversal whose oriented slope is below this is a strong one.
 
@@ -31,7 +32,7 @@ def _oriented(scores: pd.DataFrame) -> pd.Series:
 def estimates(scores: pd.DataFrame) -> pd.DataFrame:
     """Rates and means with 95% intervals, for each arm and condition."""
     parts = []
-    for (arm, condition), table in scores.groupby(["arm", "condition"], sort=False):
+    for (arm, condition), table in by_arm(scores):
         real, null = (table[(table["slope_true"] == 0) == is_null] for is_null in (False, True))
         found = {name: stats.share(real["verdict"] == name) for name in ("hit", "flat", "reversed")}
         found |= {
@@ -106,10 +107,15 @@ def agreement(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 
 
 def audit(scores: pd.DataFrame) -> pd.DataFrame:
-    """For one reader on binary models: `slope = gain · ATE + offset`, and errors by true sign.
+    """For each reader on binary models: `slope = gain · ATE + offset`, and errors by true sign.
 
     The partial correlations ask whether its answers follow the ATE or the passive association.
     """
+    parts = [_audit(table).assign(arm=arm) for (arm, _), table in by_arm(scores)]
+    return pd.concat(parts, ignore_index=True)
+
+
+def _audit(scores: pd.DataFrame) -> pd.DataFrame:
     table = scores.dropna(subset="slope")
     slope, ate = table["slope"], table["slope_true"]
     gain, offset = stats.line(ate, slope)

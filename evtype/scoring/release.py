@@ -3,6 +3,7 @@
 import pandas as pd
 
 from evtype import stats
+from evtype.scoring.summary import require_once
 
 PER_WORLD = ["world", "release", "slope_recipient", "slope_donor", "slope_patched"]
 
@@ -13,6 +14,7 @@ def summarise_release(table: pd.DataFrame) -> pd.DataFrame:
     The second is steadier where some worlds barely pass the guard.
     """
     labels = [column for column in table.columns if column not in PER_WORLD]
+    require_once(table, [*labels, "world"])
     rows = []
     for _, worlds in table.groupby(labels, sort=False, dropna=False):
         own = worlds["slope_recipient"]

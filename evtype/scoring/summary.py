@@ -1,10 +1,12 @@
 """Rates over worlds, and the noise floor that they are judged against."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from evtype.errors import EvtypeError
 from evtype.evidence import EvidenceConfig
 from evtype.scoring.battery import Battery
 from evtype.scoring.readers import LEAST_SQUARES
@@ -19,6 +21,20 @@ def read_scores(path: Path) -> pd.DataFrame:
     return read_table(path, ["arm", "condition", "verdict"], numbers)
 
 
+def require_once(table: pd.DataFrame, keys: list[str]) -> None:
+    """Rows of two models under one name would be averaged as if they were one model's."""
+    if table.duplicated([key for key in keys if key in table]).any():
+        raise EvtypeError(
+            "The table has a world twice under one name, so two results would be merged. Give each "
+            'its own name first, as in table.assign(arm="seed 1").'
+        )
+
+
+def by_arm(scores: pd.DataFrame) -> Any:
+    require_once(scores, ["arm", "condition", "world", "world_hash"])
+    return scores.groupby(["arm", "condition"], sort=False)
+
+
 def summarise(scores: pd.DataFrame) -> pd.DataFrame:
     """One row per arm and condition.
 
@@ -30,7 +46,7 @@ def summarise(scores: pd.DataFrame) -> pd.DataFrame:
     rates["false_effect"] = (verdict == "false_effect").where(~has_effect)
     rates["unparsed"] = verdict == "unparsed"
     table = scores.assign(**{name: rate.astype(float) for name, rate in rates.items()})
-    groups = table.groupby(["arm", "condition"], sort=False)
+    groups = by_arm(table)
     summary = groups[[*rates, "ratio_true", "delta", "well_formed"]].mean()
     summary.insert(0, "worlds", groups.size())
     return summary.assign(n_clipped=groups["n_clipped"].sum()).reset_index()

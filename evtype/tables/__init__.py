@@ -1,5 +1,5 @@
 """Tables: our own results, and the files that users bring."""
 
-from evtype.tables.results import read_table, write_table
+from evtype.tables.results import CsvOutput, read_table, write_table
 
-__all__ = ["read_table", "write_table"]
+__all__ = ["CsvOutput", "read_table", "write_table"]

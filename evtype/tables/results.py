@@ -1,12 +1,39 @@
 """Result tables on disk."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from evtype.errors import EvtypeError
-from evtype.files import write_text
+from evtype.files import Output, write_text
+
+
+@dataclass(frozen=True)
+class CsvOutput(Output):
+    """The signature is the columns that come first, and `others` are those that may follow."""
+
+    others: str = ""
+
+    @staticmethod
+    def of(first: str, others: str = "") -> "CsvOutput":
+        return CsvOutput((".csv", ".txt", ""), first, others)
+
+    def is_earlier(self, path: Path) -> bool:
+        """A column or a line of notes that someone added makes the file theirs."""
+        first, known = self.signature.split(","), f"{self.signature},{self.others}".split(",")
+        try:
+            table = pd.read_csv(path, low_memory=False, keep_default_na=False, na_values="")
+        except ValueError:
+            return False
+        numbered = table.filter(["world", "row", "treatment"])
+        return (
+            list(table)[: len(first)] == first
+            and set(table) <= set(known)
+            and isinstance(table.index, pd.RangeIndex)
+            and all(pd.to_numeric(numbered[name], "coerce").notna().all() for name in numbered)
+        )
 
 
 def write_table(table: pd.DataFrame, path: Path, digits: int = 8) -> None:

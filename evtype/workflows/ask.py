@@ -10,23 +10,24 @@ import pandas as pd
 from pydantic import Field
 
 from evtype import stats
-from evtype.errors import EvtypeError
+from evtype.errors import EvtypeError, explained
 from evtype.evidence import Queries
 from evtype.evidence.ancestry import CAUSE, OUTCOME
 from evtype.evidence.borrowed import Records, draw_contexts
 from evtype.evidence.contexts import DEFAULT_COUNTS
 from evtype.files import check_outputs
 from evtype.reporting.asked import Asked
-from evtype.reporting.saving import SIGNATURE, check_picture, save_picture
+from evtype.reporting.saving import PICTURE, save_picture
 from evtype.runs.shipped import RunLike
-from evtype.scoring.scorer import consult
+from evtype.scoring.scorer import FLAT, consult
 from evtype.settings import Seed, Settings
-from evtype.tables import write_table
-from evtype.tables.columns import OFF, ON, Table, as_numbers, find_label, read_columns, shown
+from evtype.tables import CsvOutput, write_table
+from evtype.tables.arms import OFF, ON, as_numbers, find_label, shown
+from evtype.tables.columns import Table, read_columns
 from evtype.workflows.config import RunConfig
 from evtype.workflows.run import open_reading_run
 
-HEADER = "evidence,treatment,outcome,"
+CURVES = CsvOutput.of("evidence,treatment,outcome,draw_error")
 MIN_ROWS = 3  # Of a kind, to fit a line with an interval.
 
 
@@ -35,6 +36,7 @@ class _Draws(Settings):
     seed: Seed
 
 
+@explained()
 def ask(
     run: RunLike,
     table: Table,
@@ -59,8 +61,7 @@ def ask(
     """
     opened = open_reading_run(run)
     _Draws.parse({"n_contexts": n_contexts, "seed": seed})
-    plot = plot and check_picture(plot)
-    out, plot = check_outputs([table], (out, HEADER), (plot, SIGNATURE))
+    out, plot = check_outputs([table], (out, CURVES), (plot, PICTURE))
     columns = read_columns(table, [treatment, outcome, experimental], covariates, sheet, decimal)
     names = [str(column.name) for column in columns.named]
     records, notes = _records(
@@ -69,7 +70,7 @@ def ask(
 
     config, reader = opened.config, opened.reader(device)
     n_variables = min(size for size in config.worlds.sizes if size >= records.values.shape[1])
-    curves, slopes = [], {}
+    curves, slopes, signs = [], {}, {}
     for name, counts in _counts(config, records).items():
         rng, resolution = np.random.default_rng(seed), config.prompt.resolution
         own = records.only(name == "experiments") if 0 in counts else records
@@ -81,6 +82,10 @@ def ask(
         error = y.std(0, ddof=1) / n_contexts**0.5
         curves.append({"evidence": name, "treatment": x, "outcome": y.mean(0), "draw_error": error})
         slopes[name] = np.polyfit(x, y.mean(0), 1)[0]
+        # Flat means what it does in scoring: a small slope in the model's own units.
+        each = np.polyfit(grid, y.T / spread[OUTCOME], 1)[0]
+        noise = 2 * each.std(ddof=1) / n_contexts**0.5
+        signs[name] = int(np.sign(each.mean())) * (abs(each.mean()) > max(FLAT, noise))
     pooled = np.polyfit(records.values[:, CAUSE], records.values[:, OUTCOME], 1)
     curves.append({"evidence": "least_squares", "treatment": x, "outcome": np.polyval(pooled, x)})
 
@@ -94,6 +99,7 @@ def ask(
         outcome=names[1],
         curves=pd.concat(map(pd.DataFrame, curves), ignore_index=True),
         model_slopes=slopes,
+        model_signs=signs,
         data_slopes={name: stats.slope(*records.values[kinds[name], :2].T) for name in slopes},
         notes=[*columns.notes, *notes],
         unlike=_unlike_training(config, records, n_variables),
@@ -125,7 +131,7 @@ def _records(
     named: Sequence[pd.Series], others: pd.DataFrame, marked: Any, room: int
 ) -> tuple[Records, list[str]]:
     *pair, marks = named
-    others = others.loc[:, others.nunique() > 1]
+    given, others = others.columns, others.loc[:, others.nunique() > 1]
     if 2 + others.shape[1] > room:
         raise EvtypeError(
             f"The table has too many columns: {2 + others.shape[1]} variables, where this run was "
@@ -153,7 +159,10 @@ def _records(
             )
     if (~is_experiment).sum() < MIN_ROWS:
         notes.append(f"There are under {MIN_ROWS} passive rows, so only the experiments are read.")
-    return Records(values[:, np.ptp(values, axis=0) > 0], is_experiment), notes
+    varies = np.ptp(values, axis=0) > 0
+    constant = given.drop(others.columns[varies[2:]])
+    notes += [f"Column {name!r} never varies, and is left out." for name in constant]
+    return Records(values[:, varies], is_experiment), notes
 
 
 def _counts(config: RunConfig, records: Records) -> dict[str, tuple[int, int]]:

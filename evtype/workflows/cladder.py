@@ -6,7 +6,7 @@ from typing import Literal
 
 import pandas as pd
 
-from evtype.errors import EvtypeError, require_one_of
+from evtype.errors import EvtypeError, explained, require_one_of
 from evtype.files import check_output
 from evtype.progress import Progress, silent
 from evtype.runs.shipped import RunLike
@@ -15,7 +15,7 @@ from evtype.scoring.binary import BinaryBattery
 from evtype.settings import choices
 from evtype.tables import write_table
 from evtype.workflows.run import open_reading_run
-from evtype.workflows.score import SCORE_HEADER
+from evtype.workflows.score import SCORES, beside, run_name
 from evtype.worlds.cladder import INEXACT, distinct, read_cladder
 
 Suite = Literal["confounding", "families"]
@@ -24,6 +24,7 @@ LEVELS = {"zero_one": (0.0, 1.0), "plus_minus": (-1.0, 1.0)}
 IDEAL = LeastSquares("probes", intercept=True)
 
 
+@explained()
 def cladder(
     run: RunLike,
     out: str | Path | None = None,
@@ -43,7 +44,7 @@ def cladder(
     `families` has every family whose published answers are exact.
     """
     opened = open_reading_run(run)
-    path = None if out is None else check_output(out, SCORE_HEADER)
+    path = None if out is None else check_output(out, SCORES)
     require_one_of("suite", suite, choices(Suite))
     require_one_of("grid", grid, LEVELS)
     config = opened.config
@@ -63,7 +64,7 @@ def cladder(
     if readers is None:
         readers = {"ideal": IDEAL} if config.evidence.n_probes else {}
     table = score_readers(
-        {opened.arm: opened.reader(device), **readers}, battery, progress=progress
+        beside({run_name(opened): opened.reader(device)}, readers), battery, progress=progress
     )
     table["association"] = table["world"].map({n: model.association for n, model in models.items()})
     table["family"] = table["world"].map({n: record.family for n, record in records.items()})

@@ -8,7 +8,7 @@ from typing import Any
 from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence import EvidenceConfig
 from evtype.lm.config import ModelConfig
-from evtype.settings import Settings, nest, read_toml
+from evtype.settings import Settings, flatten, nest, read_toml
 from evtype.workflows.config import (
     TRAINING_WORLDS,
     AnyConfig,
@@ -78,6 +78,9 @@ def configure_gpt(config: str | Path | None, settings: Mapping[str, Any]) -> Run
 def with_flags(settings: Mapping[str, Any] | None, **flags: Any) -> dict[str, Any]:
     names = {"evidence": "evidence.type", "alpha": "evidence.alpha", "steps": "training.steps"}
     given = {names.get(flag, flag): value for flag, value in flags.items() if value is not None}
+    for name, value in flatten(settings or {}).items():
+        if name in given and given.pop(name) != value:
+            raise EvtypeError(f"{name} is given twice, by a flag and as a setting; give it once.")
     return {**(settings or {}), **given}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from evtype.errors import require_one_of
+from evtype.errors import explained, require_one_of
 from evtype.patching import (
     ANALYSES,
 )
@@ -28,6 +28,7 @@ class _Dissection(Settings):
     worlds: tuple[int, ...]
 
 
+@explained()
 def dissect(
     run: RunLike,
     out: str | Path | None = None,

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from evtype.errors import EvtypeError
+from evtype.errors import EvtypeError, explained
 from evtype.evidence import Condition, under
 from evtype.lm.plain import PlainPrompts, plain_prompts
 from evtype.runs.shipped import MODEL, RunLike
@@ -13,6 +13,7 @@ from evtype.workflows.run import open_reading_run
 from evtype.worlds import Source
 
 
+@explained()
 def bridge(run: RunLike, device: str = "cpu") -> Any:
     """The run as a `TransformerBridge`."""
     opened = open_reading_run(run)
@@ -28,6 +29,7 @@ def bridge(run: RunLike, device: str = "cpu") -> Any:
     )
 
 
+@explained()
 def prompts(
     run: RunLike,
     world: int = 0,

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from evtype.errors import EvtypeError, require_one_of
+from evtype.errors import EvtypeError, explained, require_one_of
 from evtype.files import check_output
 from evtype.lm.llama import load_llama
 from evtype.lm.reader import ModelReader
@@ -25,21 +25,24 @@ from evtype.patching import (
     mean_activations,
     row_types,
 )
-from evtype.patching.bench import FIRST_COLUMNS, Among, Method
+from evtype.patching.bench import COLUMNS, FIRST_COLUMNS, Among, Method
 from evtype.patching.edits import Edit, edits_of
 from evtype.progress import Progress, silent
 from evtype.runs.shipped import MODEL, RunLike
 from evtype.settings import as_list, choices
-from evtype.tables import write_table
+from evtype.tables import CsvOutput, write_table
 from evtype.training.machine import pick_device
 from evtype.workflows.config import RunConfig
 from evtype.workflows.run import open_reading_run
+from evtype.workflows.score import run_name
 from evtype.worlds import Source
 
 EditName = Literal["transplant", "zero", "mean", "resample", "knockout", "steer"]
 N_REP = 4
+RELEASES = CsvOutput.of(",".join(FIRST_COLUMNS), ",".join([*COLUMNS, "worlds_set_aside", "arm"]))
 
 
+@explained()
 def bench(
     run: RunLike,
     *,
@@ -58,6 +61,7 @@ def bench(
     return Bench.choose(reader, chosen_on, among, progress)
 
 
+@explained()
 def patch(
     run: RunLike,
     out: str | Path | None = None,
@@ -69,8 +73,8 @@ def patch(
     edit: EditName = "transplant",
     donor: str = "zero",
     necessity: bool = False,
-    source: str = "obs",
-    dose: float = 1.0,
+    source: str | None = None,
+    dose: float | None = None,
     method: Method = "exact",
     **options: Any,
 ) -> pd.DataFrame:
@@ -80,9 +84,15 @@ def patch(
     residual stream, the keys with the values, and their reading, by layer and row type.
     With `necessity`, the original run is patched into the donor's. `options` go to `bench`.
     """
-    config = open_reading_run(run).config
-    path = None if out is None else check_output(out, ",".join(FIRST_COLUMNS))
+    opened = open_reading_run(run)
+    config = opened.config
+    path = None if out is None else check_output(out, RELEASES)
     require_one_of("edit", edit, choices(EditName))
+    for option, value, its_edit in [("dose", dose, "steer"), ("source", source, "knockout")]:
+        if value is not None and edit != its_edit:
+            raise EvtypeError(
+                f"--{option} does nothing without --edit {its_edit}; add that, or leave it out."
+            )
     if donor == "zero":
         require_passive(config)
     if edit == "knockout":
@@ -109,14 +119,15 @@ def patch(
         mean_activations(chosen.reader, chosen.battery, used, recipient) if edit == "mean" else {}
     )
     makers: dict[str, Callable[[Site], Edit]] = {
-        "transplant": lambda site: Transplant(site, giver),
+        "transplant": Transplant,
         "zero": Zero,
         "mean": lambda site: Mean(site, means),
         "resample": Resample,
-        "knockout": lambda site: Knockout(site, source),
-        "steer": lambda site: Steer(site, dose, donor=giver),
+        "knockout": lambda site: Knockout(site, "obs" if source is None else source),
+        "steer": lambda site: Steer(site, 1.0 if dose is None else dose),
     }
     table = chosen.release(variants(makers[edit]), recipient, giver, method)
+    table["arm"] = run_name(opened)
     if path:
         write_table(table, path)
     return table

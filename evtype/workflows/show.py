@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from evtype.errors import explained
 from evtype.evidence import Condition, under
+from evtype.files import check_output
 from evtype.lm.grammar import explain
 from evtype.lm.plain import plain_prompts
 from evtype.lm.tokenizer import decode
-from evtype.reporting.saving import check_picture, save_picture
+from evtype.reporting.saving import PICTURE, save_picture
 from evtype.reporting.tour import Edge, Node, Tour
 from evtype.reporting.world_figures import world_figure
 from evtype.runs.shipped import RunLike
@@ -32,6 +34,7 @@ from evtype.worlds import (
 N_POINTS = 300
 
 
+@explained()
 def show(
     run: RunLike | None = None,
     out: str | Path | None = None,
@@ -42,7 +45,7 @@ def show(
     **battery: Any,
 ) -> Tour:
     """Describe a test world, and draw it to `out` if given. A run adds its answers and format."""
-    path = None if out is None else check_picture(out)
+    path = None if out is None else check_output(out, PICTURE)
     opened = None if run is None else open_reading_run(run)
     config = opened.config if opened else configure_gpt(None, {"worlds": worlds or {}})
     chosen = config.battery(worlds, **battery)

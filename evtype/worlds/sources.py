@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Discriminator, Tag
 
-from evtype.errors import EvtypeError
+from evtype.errors import EvtypeError, explained
 from evtype.settings import choices, read_toml
 from evtype.worlds.declared import Declared
 from evtype.worlds.draws import Domain, generator
@@ -25,6 +25,7 @@ Source = Annotated[
 ]
 
 
+@explained()
 def load_worlds(given: str | Path | Source, like: Source | None = None) -> Source:
     """Read a TOML file, or take the name of a kind; that keeps the other settings of `like`."""
     if isinstance(given, Family | Declared):

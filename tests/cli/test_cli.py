@@ -33,8 +33,8 @@ def test_bad_input_gets_one_line_and_a_failing_exit(tmp_path):
 @pytest.mark.parametrize("command", ["score", "erase", "patch"])
 def test_a_command_writes_what_its_python_call_returns(command, tmp_path):
     for _ in range(2):  # An earlier result may be replaced.
-        invoke(command, "obs_probe", "--out", tmp_path / "out.csv", "--n-worlds=6")
-    expected = getattr(evtype, command)("obs_probe", n_worlds=6).select_dtypes("number")
+        invoke(command, "obs_probe", "--out", tmp_path / "out.csv", "--n-worlds=24")
+    expected = getattr(evtype, command)("obs_probe", n_worlds=24).select_dtypes("number")
     pd.testing.assert_frame_equal(
         pd.read_csv(tmp_path / "out.csv")[expected.columns], expected, check_dtype=False
     )
@@ -50,7 +50,13 @@ def test_the_other_commands_run(tmp_path):
     )
     assert "report.html" in invoke("report", tmp_path / "run")
     assert "cells.csv" in invoke(
-        "dissect", "obs", "--out", tmp_path / "tables", "--analysis=cells", "--n-worlds=2"
+        "dissect",
+        "obs",
+        "--out",
+        tmp_path / "tables",
+        "--analysis=cells",
+        "--n-worlds=8",
+        "--among=all",
     )
     assert "if we set" in invoke(
         "show", "--worlds", ROOT / "worlds/treatment.toml", "--out", tmp_path / "w.png"

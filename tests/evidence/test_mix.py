@@ -42,6 +42,19 @@ def test_spoiling_passive_records_spares_the_probes(name):
     assert same_columns == (name == "scrambled")
 
 
+def test_foreign_records_are_a_neighbours_passive_ones_also_in_shuffled_contexts():
+    own, mixed = (
+        configure(settings={"evidence.shuffle": True, "mix.foreign": share}).stream().at(0).evidence
+        for share in (0, 1)
+    )
+    for context in range(len(own)):
+        is_passive, neighbour = own.is_passive[context], own.values[context - 1]
+        assert np.array_equal(
+            mixed.values[context, is_passive], neighbour[own.is_passive[context - 1]]
+        )
+        assert np.array_equal(mixed.values[context, ~is_passive], own.values[context, ~is_passive])
+
+
 def test_shuffling_keeps_each_record_with_its_kind():
     before, after = stream().at(0).evidence, stream(shuffled=1).at(0).evidence
     restored = after.reorder(after.record_id.argsort(1))

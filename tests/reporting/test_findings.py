@@ -26,7 +26,9 @@ def scores_if_the_model_were(reader):
         (PROBES, "does not reverse", "no clear difference", "reads the type"),
         (lambda e, q: 0.9 * POOLED(e, q) + 0.1 * PROBES(e, q), "reverse the", "releases", "barely"),
         (LEAST_SQUARES["ls_passive"], "reverse the", "no clear difference", "not by trusting"),
-        (lambda e, q: np.zeros(q.value.shape), "does not reverse", "no clear", "responds neither"),
+        (lambda e, q: np.zeros(q.value.shape), "are flat", "no clear", "are flat"),
+        (lambda e, q: 0.02 * PROBES(e, q), "are flat", "no clear", "are flat"),
+        (lambda e, q: q.value, "reverse the", "no clear", "responds neither"),
     ],
 )
 def test_readers_with_known_habits_are_described_rightly(reader, reversal, release, record_type):
