@@ -1,33 +1,41 @@
 """Load a Hugging Face causal language model, without running its code or unpickling anything."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 from safetensors import SafetensorError
 from torch import nn
 
 from evtype.errors import EvtypeError
+from evtype.training.machine import pick_dtype
 from evtype.training.products import use_fast_products
 
 
 def load_public(name: str, device: torch.device) -> tuple[Any, Any]:
-    """The model, in float32, and its tokenizer."""
+    """The model and its tokenizer."""
     # Otherwise transformers asks the hub to convert a model that has only pickled weights.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 
     logging.disable_progress_bar()
     logging.set_verbosity_error()
+    load = partial(
+        AutoModelForCausalLM.from_pretrained,
+        name,
+        use_safetensors=True,
+        trust_remote_code=False,
+        output_loading_info=True,
+    )
     try:
-        model, loading = AutoModelForCausalLM.from_pretrained(
-            name,
-            dtype=torch.float32,
-            use_safetensors=True,
-            trust_remote_code=False,
-            output_loading_info=True,
-        )
+        model, loading = load(dtype="auto")
+        if (dtype := working_dtype(model.dtype, model.num_parameters(), device)) != model.dtype:
+            # Loaded again and not converted, as the files may hold more digits than "auto" kept.
+            del model
+            model, loading = load(dtype=dtype)
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except (OSError, ValueError, RuntimeError, KeyError, SafetensorError) as error:
         raise EvtypeError(_explain(name, error)) from None
@@ -37,8 +45,19 @@ def load_public(name: str, device: torch.device) -> tuple[Any, Any]:
             f"{name} is not a whole causal language model (it was saved as {saved_as[0]}, and "
             f"{len(loading['missing_keys'])} weights are missing); give one such as gpt2."
         )
-    _use_fast_products(model)
+    if model.dtype == torch.float32:
+        _use_fast_products(model)
     return model.to(device).eval(), tokenizer
+
+
+def working_dtype(saved: torch.dtype, n_parameters: int, device: torch.device) -> torch.dtype:
+    """The type that the model was saved in, unless float32 serves better on this device."""
+    if device.type == "cpu":
+        # Most processors are faster in float32, and it leaves no rounding noise in the answers.
+        widens = 4 * n_parameters < psutil.virtual_memory().total / 2
+    else:
+        widens = saved == torch.bfloat16 and pick_dtype("auto", device) != torch.bfloat16
+    return torch.float32 if widens else saved
 
 
 def _explain(name: str, error: Exception) -> str:

@@ -61,17 +61,22 @@ class PublicReader:
                 if place >= parting:
                     picks.append((number, row, ids[place]))
         parents, tokens = zip(*rows, strict=True)
-        device = self.model.device
+        device, dtype = self.model.device, self.model.dtype
         sees = torch.from_numpy(ancestry(parents)).to(device)
         owner, at, following = torch.tensor(picks, device=device).T
         kept, at = at.unique(return_inverse=True)
-        logits = self.model(
-            input_ids=torch.tensor([tokens], device=device),
-            attention_mask=torch.where(sees, 0.0, torch.finfo(torch.float32).min)[None, None],
-            position_ids=sees.sum(1)[None] - 1,
-            logits_to_keep=kept,
-            use_cache=False,
-        ).logits[0]
+        hidden = torch.zeros_like(sees, dtype=dtype).masked_fill(~sees, torch.finfo(dtype).min)
+        logits = (
+            self.model(
+                input_ids=torch.tensor([tokens], device=device),
+                attention_mask=hidden[None, None],
+                position_ids=sees.sum(1)[None] - 1,
+                logits_to_keep=kept,
+                use_cache=False,
+            )
+            .logits[0]
+            .float()
+        )
         chances = logits.log_softmax(-1)[at, following]
         return chances.new_zeros(len(encoded)).index_add_(0, owner, chances)
 
@@ -85,7 +90,9 @@ class PublicReader:
             n_kept = ids.shape[1] - min(parting for _, parting in some)
             ids = ids.to(self.model.device)
             logits = self.model(input_ids=ids[:, :-1], logits_to_keep=n_kept).logits[:, -n_kept:]
-            chances = logits.log_softmax(-1).take_along_dim(ids[:, -n_kept:, None], 2)[..., 0]
+            chances = (
+                logits.float().log_softmax(-1).take_along_dim(ids[:, -n_kept:, None], 2)[..., 0]
+            )
             first = ids.shape[1] - n_kept
             totals += [
                 each[parting - first : len(own) - first].sum()
@@ -95,8 +102,12 @@ class PublicReader:
 
     def _method(self, encoded: Completions) -> Callable[[Completions], Tensor]:
         """A tree needs attention that obeys a mask and positions; ALiBi or a recurrence do not."""
+        # In 16 bits rounding alone moves a log-probability by about 0.1, so several are compared.
+        rounding = max(1e-3, 32 * torch.finfo(self.model.dtype).eps)
+        last = slice(-1 if self.model.dtype.itemsize > 2 else -PROMPTS_PER_PASS, None)
         try:
-            agrees = torch.allclose(self.shared(encoded)[-1], self.apart(encoded[-1:]), atol=1e-3)
+            gap = self.shared(encoded)[last] - self.apart(encoded[last])
+            agrees = bool(gap.abs().mean() <= rounding)
         except (RuntimeError, TypeError, ValueError, IndexError):
             agrees = False
         return self.shared if agrees else self.apart
@@ -108,6 +119,11 @@ class PublicReader:
             found.append(method(self.encode(evidence[[at]], queries[[at]])))
             self.progress("Reading contexts", at + 1, len(evidence))
         chances = torch.stack(found).view(*queries.value.shape, -1).double().cpu()
+        if chances.isnan().any():
+            raise EvtypeError(
+                f"This model's probabilities are not numbers in {self.model.dtype}; save it in "
+                "float32 or bfloat16, or give another model."
+            )
         value = chances.softmax(-1).numpy() @ CANDIDATES * FORM.resolution
         clipped = FORM.clipped(evidence.values).sum((1, 2))
         return Answers(value, np.exp(chances.numpy()).sum(-1), clipped)

@@ -4,7 +4,7 @@ import difflib
 import re
 from pathlib import Path
 
-from evtype.errors import EvtypeError, require_one_of
+from evtype.errors import EvtypeError, explained, require_one_of
 from evtype.lm.hub import load_public
 from evtype.lm.public import PublicReader
 from evtype.lm.wording import WORDINGS
@@ -28,6 +28,7 @@ def is_public(run: RunLike) -> bool:
     return not is_local and not difflib.get_close_matches(run.lower(), SHIPPED, cutoff=0.75)
 
 
+@explained()
 def public_reader(
     name: str | Path, wording: str = "table", device: str = "auto", progress: Progress = silent
 ) -> PublicReader:

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from transformers import AutoModel, AutoModelForCausalLM
 
 import evtype
 from evtype.evidence import under
+from evtype.lm import hub
 from evtype.lm.wording import WORDINGS, completions
 from evtype.workflows.public import is_public
 from experiments import public_models
@@ -30,6 +32,29 @@ def test_answers_equal_a_naive_loop_over_candidates(kind, tmp_path):
     with torch.inference_mode():
         method = reader._method(reader.encode(CASE.evidence, CASE.queries))
     assert method == (reader.apart if kind == "bloom" else reader.shared)
+
+
+@pytest.mark.parametrize("kind", SHAPES)
+def test_a_model_too_large_for_float32_keeps_its_saved_type(kind, tmp_path, monkeypatch):
+    saved = tiny_model(tmp_path, kind)
+    AutoModelForCausalLM.from_pretrained(saved).bfloat16().save_pretrained(saved)
+    wide = evtype.public_reader(saved, device="cpu")
+    monkeypatch.setattr(hub.psutil, "virtual_memory", lambda: SimpleNamespace(total=1000))
+    narrow = evtype.public_reader(saved, device="cpu")
+    assert (wide.model.dtype, narrow.model.dtype) == (torch.float32, torch.bfloat16)
+    case = CASE.evidence[:1], CASE.queries[:1]
+    assert narrow(*case).value == pytest.approx(wide(*case).value, abs=0.1)
+    with torch.inference_mode():
+        method = narrow._method(narrow.encode(*case))
+    assert method == (narrow.apart if kind == "bloom" else narrow.shared)
+
+
+@pytest.mark.parametrize("is_native", [True, False])
+def test_a_gpu_keeps_the_saved_type_if_it_has_it(is_native, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: is_native)
+    saved = [torch.float32, torch.float16, torch.bfloat16]
+    used = [hub.working_dtype(dtype, 10**9, torch.device("cuda:0")) for dtype in saved]
+    assert used == [*saved[:2], torch.bfloat16 if is_native else torch.float32]
 
 
 @pytest.mark.parametrize(("wording", "label"), [("table", "experiment:"), ("prose", "to set")])
