@@ -14,13 +14,13 @@ import evtype
 from evtype import stats
 from evtype.cli.console import progress_bars
 from evtype.progress import Progress, silent
-from evtype.runs.folder import is_finished
 from evtype.runs.shipped import SHIPPED_FOLDER
 from evtype.scoring import LEAST_SQUARES, always_positive
 from evtype.scoring.inference import estimate_rows
 from evtype.tables import write_table
 from evtype.workflows.jobs import Job, run_jobs, worker_devices
 from evtype.workflows.networks import network_of
+from evtype.workflows.train import is_finished
 from experiments import RESULTS, RUNS
 from experiments.cells import configs
 

@@ -25,6 +25,14 @@ import os, sys
 start = sys.argv.index("-u") - 1
 os.execv(sys.argv[start], sys.argv[start:])
 """
+# Notes each request. Slurm signals a job again while it requeues it.
+SCONTROL = """\
+import os, signal, sys
+with open(sys.argv[0] + ".log", "a") as log:
+    print(*sys.argv[1:], file=log)
+for number in (signal.SIGTERM, signal.SIGUSR2):
+    os.kill(os.getppid(), number)
+"""
 
 
 CASE = next(evtype.Battery(n_worlds=1, n_rep=2).cases())
@@ -51,6 +59,7 @@ def tiny_model(folder, kind="gpt2", build=AutoModelForCausalLM, **changes):
 
 def stand_in_for_slurm(folder, monkeypatch, partition):
     bodies = {"sbatch": SBATCH.replace("PARTITION", partition), "srun": SRUN, "sacct": ""}
+    bodies["scontrol"] = SCONTROL
     for name, body in bodies.items():
         (folder / name).write_text(f"#!{sys.executable}\n{body}")
         (folder / name).chmod(0o755)

@@ -107,6 +107,13 @@ def save_llama(model: GPT, folder: Path) -> None:
     (folder / WEIGHTS).write_bytes(save(llama_weights(model), {"format": "pt"}))
 
 
+def is_saved_as(folder: Path, config: ModelConfig) -> bool:
+    try:
+        return json.loads((folder / "config.json").read_bytes()) == llama_config(config)
+    except (OSError, ValueError):
+        return False
+
+
 def load_llama(folder: Path, config: ModelConfig) -> GPT:
     weights = load_file(folder / WEIGHTS)
     with torch.random.fork_rng(devices=[]):

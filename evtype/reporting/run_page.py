@@ -1,15 +1,14 @@
 """The report of one run, finished or not: its curves and its settings."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from evtype.errors import EvtypeError
+import pandas as pd
+
 from evtype.reporting.saving import render_page
 from evtype.reporting.score_figures import draw_curve, draw_rates
 from evtype.reporting.style import single
 from evtype.settings import flatten
-from evtype.tables import read_table
 
 CURVES = {
     "loss": "Training loss, nats per digit",
@@ -25,26 +24,27 @@ GRAPH_CURVES = {
 }
 
 
-def render(name: str, settings: Mapping[str, Any], finished_at: int | None, path: Path) -> str:
-    if not path.is_file():
-        raise EvtypeError(f"{path} is not there yet; let the run reach its first measurement.")
-    is_graph = "prior" in settings
-    titles = GRAPH_CURVES if is_graph else CURVES
-    metrics = read_table(
-        path, numbers=["step", "seconds", *titles, *["hit", "reversed"] * (not is_graph)]
-    )
-    if metrics.empty:
-        raise EvtypeError(f"{path} has no rows; restore it from a copy.")
+def columns_drawn(settings: Mapping[str, Any]) -> list[str]:
+    return [*GRAPH_CURVES] if "prior" in settings else [*CURVES, "hit", "reversed"]
+
+
+def render(
+    name: str, settings: Mapping[str, Any], saved_at: int | None, metrics: pd.DataFrame
+) -> str:
+    """`saved_at` is the step of a finished run or of a snapshot."""
+    is_graph, is_measured = "prior" in settings, not metrics.empty
     curves = {
         title: single(draw_curve, metrics, column, title, size=(4.4, 2.8))
-        for column, title in titles.items()
+        for column, title in (GRAPH_CURVES if is_graph else CURVES).items()
+        if is_measured
     }
+    has_rates = is_measured and not is_graph
     return render_page(
         "run.html",
         name=name,
-        finished=finished_at is not None,
-        last=metrics.iloc[-1],
-        rates=None if is_graph else single(draw_rates, metrics, size=(5.6, 3.4)),
+        saved_at=saved_at,
+        last=metrics.iloc[-1].to_dict() if is_measured else {},
+        rates=single(draw_rates, metrics, size=(5.6, 3.4)) if has_rates else None,
         curves=curves,
         settings=flatten(settings),
     )

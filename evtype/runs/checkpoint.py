@@ -9,11 +9,12 @@ from typing import Any
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from evtype.errors import EvtypeError
 from evtype.files import atomically
-from evtype.runs.folder import FORMAT, require_format
+from evtype.runs.folder import FORMAT, edited, require_format
+from evtype.runs.shipped import MODEL, WEIGHTS
 
 CHECKPOINT = "checkpoint.safetensors"
 
@@ -55,3 +56,11 @@ def load_checkpoint(
     except (OSError, SafetensorError, KeyError, TypeError, ValueError):
         raise damaged from None
     return tensors, json.loads(metadata["notes"])
+
+
+def require_shapes(run: Path, model: nn.Module) -> None:
+    """The run's saved weights must be those of `model`, which was built from its settings."""
+    with safe_open(run / MODEL / WEIGHTS, "pt") as file:
+        saved = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+    if saved != {name: list(tensor.shape) for name, tensor in model.state_dict().items()}:
+        raise edited(run, "its model does not fit the saved weights")

@@ -29,6 +29,30 @@ class Manifest(Settings):
     # Both are set by the write that finishes the run.
     step: int | None = None
     checksums: dict[str, str] = Field(default_factory=dict)
+    teacher: str | None = None  # The fingerprint of the run that gave the labels.
+    # The fingerprint when the file was written. evtype 0.1.0 wrote none.
+    seal: str | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([self.settings, self.step, self.checksums, self.teacher])
+
+
+def digest(data: object) -> str:
+    """Of plain data. A program that sorts JSON, or writes 1.0 as 1, does not change it."""
+    plain = json.loads(json.dumps(data), parse_float=_whole_if_it_is)
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
+
+
+def _whole_if_it_is(text: str) -> float:
+    return int(float(text)) if float(text).is_integer() else float(text)
+
+
+def edited(folder: Path, sign: str, name: str = MANIFEST) -> EvtypeError:
+    return EvtypeError(
+        f"{folder / name} was edited or damaged: {sign}. Undo the edit, or restore the file from a "
+        "copy. Other settings need a new folder."
+    )
 
 
 def require_format(found: object, path: Path) -> None:
@@ -41,23 +65,26 @@ def require_format(found: object, path: Path) -> None:
 
 def read_manifest(path: Path) -> Manifest:
     try:
-        stored = json.loads(path.read_text(encoding="utf-8"))
+        stored = json.loads(path.read_text(encoding="utf-8-sig"))
         found = stored["format"]
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         raise EvtypeError(f"{path} is damaged; restore it from a copy, or train again.") from None
     require_format(found, path)
-    return Manifest.parse(stored, f"{path} is damaged")
+    manifest = Manifest.parse(stored, f"{path} is damaged")
+    if "seal" in stored and manifest.seal != manifest.fingerprint:
+        raise edited(path.parent, "it no longer matches its seal", path.name)
+    return manifest
 
 
-def _write_manifest(path: Path, settings: Settings, **finished: Any) -> None:
+def write_manifest(path: Path, settings: Settings, **facts: Any) -> None:
     versions = {name: version(name) for name in ("evtype", "torch", "numpy")}
     manifest = Manifest(
         format=FORMAT,
         versions={**versions, "python": platform.python_version()},
         settings=settings.model_dump(mode="json"),
-        **finished,
+        **facts,
     )
-    write_text(path, manifest.model_dump_json(indent=2) + "\n")
+    write_text(path, manifest.replace(seal=manifest.fingerprint).model_dump_json(indent=2) + "\n")
 
 
 def check_free(folder: Path, settings: Settings, name: str = MANIFEST) -> Manifest | None:
@@ -84,17 +111,14 @@ def check_free(folder: Path, settings: Settings, name: str = MANIFEST) -> Manife
     return None
 
 
-def is_finished(folder: Path, settings: Settings) -> bool:
-    manifest = check_free(folder, settings)
-    return manifest is not None and manifest.step is not None
-
-
 def _is_content(path: Path) -> bool:
     return path.name != LOCK and not path.name.startswith(PARTIAL)
 
 
 @contextmanager
-def claim(folder: Path, settings: Settings, name: str = MANIFEST) -> Iterator[Manifest]:
+def claim(
+    folder: Path, settings: Settings, name: str = MANIFEST, **facts: Any
+) -> Iterator[Manifest]:
     """Be the only writer of `folder`. The system frees the lock if the process dies."""
     check_free(folder, settings, name)
     try:
@@ -110,25 +134,26 @@ def claim(folder: Path, settings: Settings, name: str = MANIFEST) -> Iterator[Ma
         clear_drafts(folder)
         # Checked again, since another process may have started here before the lock was ours.
         if check_free(folder, settings, name) is None:
-            _write_manifest(folder / name, settings)
+            write_manifest(folder / name, settings, **facts)
         yield read_manifest(folder / name)
 
 
-def _checksum(path: Path) -> str:
+def checksum(path: Path) -> str:
+    if path.suffix in (".json", ".csv"):
+        # We write LF, which git turns into CRLF where core.autocrlf is set.
+        return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def seal(folder: Path, settings: Settings, step: int, results: Path) -> None:
-    """Mark the run finished, with a checksum of each file in its subfolder `results`."""
-    checksums = {p.relative_to(folder).as_posix(): _checksum(p) for p in sorted(results.iterdir())}
-    _write_manifest(folder / MANIFEST, settings, step=step, checksums=checksums)
 
 
 def verify(folder: Path, manifest: Manifest) -> None:
     for name, expected in manifest.checksums.items():
         path = folder / name
-        if not path.is_file() or _checksum(path) != expected:
+        try:
+            is_whole = path.is_file() and checksum(path) == expected
+        except OSError as error:
+            raise EvtypeError(f"Cannot read {path}: {error.strerror}; get access to it.") from None
+        if not is_whole:
             raise EvtypeError(
                 f"The run {folder} is damaged: {name} is missing or has changed since it was "
                 "saved. Restore it from a copy, or train again into a new folder."

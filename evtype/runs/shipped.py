@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from evtype.errors import EvtypeError, require_one_of
-from evtype.runs.folder import MANIFEST, Manifest, read_manifest, verify
+from evtype.runs.folder import MANIFEST, Manifest, edited, read_manifest, verify
 
 SHIPPED_FOLDER = Path(__file__).parent.parent / "shipped"
 ARMS = ("obs", "obs_probe", "probe")
@@ -43,5 +43,7 @@ def find_finished(run: RunLike) -> tuple[Path, Manifest]:
             f"The run {path} has not finished. Run its `evtype train` command again to go on, "
             "or give one of its snapshots."
         )
+    if f"{MODEL}/{WEIGHTS}" not in manifest.checksums:
+        raise edited(path, "it has no checksum of the weights")
     verify(path, manifest)
     return path, manifest

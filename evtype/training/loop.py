@@ -1,8 +1,9 @@
 """The training loop: a model, the batch at a step, a loss, and callbacks."""
 
 import math
+import signal
 import time
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -10,11 +11,10 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.data import DataLoader, Dataset
 
 from evtype.training.config import TrainingConfig
 from evtype.training.machine import Team
-from evtype.training.signals import Stopped, ignore_stop_signals, stop_requests
+from evtype.training.signals import Stopped, stop_requests
 from evtype.training.state import State, diverged
 
 # Reading a loss makes the host wait for a GPU, so there it is done every few steps.
@@ -39,7 +39,7 @@ class Tick:
     n_tokens: int
     seconds: float
     seconds_waiting: float  # For batches.
-    stopping: bool
+    must_save: bool  # A signal asked for it.
 
 
 Callback = Callable[[State, Tick], None]
@@ -51,14 +51,6 @@ class Task(Generic[B]):
     loss: Callable[[Any, B], Tensor]  # Of the model and a batch: the mean over its contexts.
 
 
-@dataclass(frozen=True)
-class _Steps(Dataset[B]):
-    batch_at: Callable[[int], B]
-
-    def __getitem__(self, step: int) -> B:
-        return self.batch_at(step)
-
-
 def fit(
     state: State,
     task: Task[B],
@@ -67,15 +59,15 @@ def fit(
     dtype: torch.dtype,
     callbacks: Sequence[Callback] = (),
     tick_at: Container[int] = (),
-    workers: int = 0,
 ) -> None:
-    """Train from `state.step` to the end. On a signal, call back once more and raise `Stopped`."""
+    """Train from `state.step` to the end. If asked to stop, call back and raise `Stopped`."""
     model = DistributedDataParallel(state.model) if team.size > 1 else state.model
     steps_per_tick = 1 if team.device.type == "cpu" else GPU_STEPS_PER_TICK
     losses, n_tokens, waiting = [], 0, 0.0
-    with stop_requests() as signals:
+    with stop_requests() as requests:
         started = asked = time.perf_counter()
-        for batch in _batches(task, range(state.step, config.steps), workers):
+        # A GPU is still at work on one step while the next batch is made.
+        for batch in map(task.batch_at, range(state.step, config.steps)):
             waiting += time.perf_counter() - asked
             losses.append(_accumulate(model, task, batch, config, team, dtype))
             _update(state, config)
@@ -86,31 +78,23 @@ def fit(
                 or state.step == config.steps
             ):
                 # Signals travel with the losses, so that all processes stop at the same step.
-                signalled = torch.full_like(losses[0], bool(signals))
-                *mean_losses, stopping = team.total(torch.stack([*losses, signalled]))
+                flags = [
+                    torch.full_like(losses[0], n) for n in (bool(requests.stop), requests.save)
+                ]
+                *mean_losses, stopping, saving = team.total(torch.stack([*losses, *flags]))
+                if saving:
+                    requests.save = False
                 if not all(map(math.isfinite, mean_losses)):
                     raise diverged(state.step)
                 seconds = time.perf_counter() - started
+                tick = Tick(mean_losses, n_tokens, seconds, waiting, bool(stopping or saving))
                 for callback in callbacks:
-                    callback(state, Tick(mean_losses, n_tokens, seconds, waiting, bool(stopping)))
+                    callback(state, tick)
                 if stopping:
                     message = f"Stopped at step {state.step}. Run the same command to go on."
-                    raise Stopped(message, signals[0] if signals else 15)
+                    raise Stopped(message, requests.stop or signal.SIGTERM)
                 losses, n_tokens, waiting, started = [], 0, 0.0, time.perf_counter()
             asked = time.perf_counter()
-
-
-def _batches(task: Task[B], steps: range, workers: int) -> Iterable[B]:
-    if not workers:
-        return map(task.batch_at, steps)
-    return DataLoader(
-        _Steps(task.batch_at),
-        batch_size=None,
-        sampler=steps,
-        num_workers=workers,
-        prefetch_factor=8,
-        worker_init_fn=ignore_stop_signals,
-    )
 
 
 def _accumulate(

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,16 +16,43 @@ from evtype.errors import EvtypeError
 
 
 def pick_device(name: str = "auto") -> torch.device:
+    """`auto` is the first GPU that works, or else the CPU."""
     keep_freed_memory()
-    n_gpus = torch.cuda.device_count()
-    if name == "auto":
-        name = "cuda" if n_gpus else "cpu"
-    if name == "cuda":
-        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
-    present = ["cpu", *(f"cuda:{index}" for index in range(n_gpus))]
-    if name not in present:
-        raise EvtypeError(f"There is no device {name!r} here; choose auto, {', '.join(present)}.")
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if name in ("auto", "cuda") and "LOCAL_RANK" in os.environ:
+        # torchrun's processes must all use GPUs, or none.
+        own = f"cuda:{os.environ['LOCAL_RANK']}"
+        works = own in gpus and not _fault(own)
+        name = own if works or name == "cuda" or any(working_gpus()) else "cpu"
+    elif name == "auto":
+        name = next(working_gpus(), "cpu")
+    elif name == "cuda":
+        name = next((gpu for gpu in gpus if not _fault(gpu)), "cuda:0")
+    if name not in ("cpu", *gpus):
+        present = ", ".join(["auto", "cpu", *gpus])
+        raise EvtypeError(f"There is no device {name!r} that evtype can use; choose {present}.")
+    if name != "cpu" and (fault := _fault(name)):
+        raise EvtypeError(f"{fault} Choose the device cpu, or install a torch that suits the GPU.")
     return torch.device(name)
+
+
+def working_gpus() -> Iterator[str]:
+    for gpu in (f"cuda:{index}" for index in range(torch.cuda.device_count())):
+        if fault := _fault(gpu):
+            warnings.warn(f"{fault} It is not used.", stacklevel=1)
+        else:
+            yield gpu
+
+
+def _fault(gpu: str) -> str | None:
+    """torch also counts a card, or a driver, that is too old for its kernels."""
+    try:
+        ones = torch.ones(8, 8, device=gpu)
+        (ones @ ones).sum().item()
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        return f"torch cannot compute on {gpu} ({cause})."
+    return None
 
 
 def keep_freed_memory() -> None:

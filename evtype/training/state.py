@@ -44,10 +44,18 @@ def save_state(state: State, path: Path) -> None:
     save_checkpoint(path, _tensors(state), {"step": state.step, **state.notes})
 
 
+def foreign_checkpoint(path: Path) -> EvtypeError:
+    return EvtypeError(
+        f"{path} belongs to another run, or to another teacher. Put this run's own in its place, "
+        "or move it away to train from the first step."
+    )
+
+
 def restore_state(state: State, path: Path) -> None:
     stored, state.notes = load_checkpoint(path)
-    state.step, own = state.notes.pop("step"), _tensors(state)
-    if any(name not in stored or stored[name].shape != own[name].shape for name in own):
-        raise EvtypeError(f"{path} belongs to another run; delete it to train from the first step.")
+    own = _tensors(state)
+    if stored.keys() != own.keys() or any(stored[name].shape != own[name].shape for name in own):
+        raise foreign_checkpoint(path)
+    state.step = state.notes.pop("step")
     for name, tensor in own.items():
         tensor.copy_(stored[name])

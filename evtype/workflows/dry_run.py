@@ -8,11 +8,14 @@ from typing import Any
 
 import torch
 
+from evtype.errors import explained
 from evtype.training.loop import fit
 from evtype.training.machine import Team, pick_device
 from evtype.workflows.config import AnyConfig
 from evtype.workflows.configure import configure, with_flags
+from evtype.workflows.idle import refuse_idle
 from evtype.workflows.networks import network_of
+from evtype.workflows.teacher import require_fit_teacher
 from evtype.workflows.trainer import bytes_needed, new_trainer, should_compile
 
 # Parameters × tokens in a step that is still quick to time whole.
@@ -37,6 +40,7 @@ class Forecast:
         return self.seconds_per_step * self.config.training.steps
 
 
+@explained()
 def dry_run(
     *,
     preset: str | None = None,
@@ -47,6 +51,8 @@ def dry_run(
 ) -> Forecast:
     """The parameter count and the measured time of the run that `train` would make."""
     resolved, where = configure(preset, config, with_flags(settings, **flags)), pick_device(device)
+    refuse_idle([resolved], preset, config)
+    require_fit_teacher(resolved)
     model, batch = resolved.model, resolved.training.batch
     scaled = model.n_parameters * network_of(resolved).tokens_per_step() > QUICK_STEP[where.type]
     if scaled:

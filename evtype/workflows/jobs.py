@@ -7,24 +7,20 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import torch
 
-from evtype.effects.partial.measure import under_knowledge
 from evtype.errors import EvtypeError
 from evtype.progress import Progress, silent
-from evtype.scoring import score_readers
 from evtype.settings import Settings
-from evtype.tables import write_table
-from evtype.training.machine import pick_device
+from evtype.training.machine import pick_device, working_gpus
 from evtype.training.signals import Stopped, stop_requests
-from evtype.workflows.config import AnyConfig, RunConfig
+from evtype.workflows.cell_scores import score_cell
+from evtype.workflows.config import AnyConfig
 from evtype.workflows.train import train_config
 from evtype.workflows.worker import Worker
-
-SCORES = "scores.csv"
-TEST_TASKS = 200
 
 
 class Job(Settings):
@@ -38,14 +34,8 @@ class Job(Settings):
         run = train_config(
             self.folder, self.config, self.device, self.save_every, progress=progress
         )
-        if not self.score:
-            return
-        if isinstance(config := self.config, RunConfig):
-            readers = {run.arm: run.reader(self.device)}
-            scores = score_readers(readers, config.battery(), config.main_conditions)
-        else:
-            scores = under_knowledge(run.model(self.device), config.stream("test", 1), TEST_TASKS)
-        write_table(scores, self.folder / SCORES)
+        if self.score:
+            score_cell(run, self.device)
 
 
 def worker_devices(device: str, n_jobs: int, workers: int | None = None) -> list[str]:
@@ -57,7 +47,7 @@ def worker_devices(device: str, n_jobs: int, workers: int | None = None) -> list
         raise EvtypeError(f"workers = {workers}; choose 1 or more.")
     if pick_device(device).type == "cpu":
         return ["cpu"] * min(n_jobs, workers or torch.get_num_threads())
-    gpus = [device] if ":" in device else [f"cuda:{n}" for n in range(torch.cuda.device_count())]
+    gpus = [device] if ":" in device else list(working_gpus())
     return [gpus[slot % len(gpus)] for slot in range(min(n_jobs, workers or len(gpus)))]
 
 
@@ -66,31 +56,31 @@ def run_jobs(jobs: Sequence[Job], devices: Sequence[str], progress: Progress) ->
     threads = max(1, torch.get_num_threads() // len(devices))
     todo = iter(list(enumerate(jobs)))  # Shared: each worker takes the next when it is free.
     errors: dict[int, str | None] = {}
-    workers = [Worker(f"{__name__}:_do", threads) for _ in devices]
 
-    with stop_requests() as signals, ThreadPoolExecutor(len(devices)) as pool:
+    with stop_requests() as requests, ThreadPoolExecutor(len(devices)) as pool:
 
-        def work(worker: Worker, device: str) -> None:
-            with closing(worker):
+        def work(device: str) -> None:
+            with closing(Worker(threads)) as worker:
                 for number, job in todo:
-                    if signals:
+                    if requests.stop:
                         return
-                    placed = job.replace(device=device)
-                    errors[number] = worker.do(placed.model_dump_json(), progress)
+                    placed = partial(_do, job.replace(device=device))
+                    errors[number] = worker.do(placed, progress, lambda: requests.stop)
 
-        futures = [pool.submit(work, *each) for each in zip(workers, devices, strict=True)]
+        futures = [pool.submit(work, device) for device in devices]
         while wait(futures, timeout=0.1).not_done:
-            for worker in workers if signals else ():
-                worker.ask_to_stop()
+            pass  # On Windows a wait without a timeout would keep signals out.
     for future in futures:
         future.result()
-    if signals:
-        raise Stopped("Stopped, with every run saved. Run the same command to go on.", signals[0])
+    if requests.stop:
+        raise Stopped(
+            "Stopped, with every run saved. Run the same command to go on.", requests.stop
+        )
     return [errors[number] for number in range(len(jobs))]
 
 
-def _do(job: str, progress: Progress) -> None:
+def _do(job: Job, progress: Progress) -> None:
     # What was compiled for one run must not decide what the next one gets.
     if "torch._dynamo" in sys.modules:
         torch.compiler.reset()
-    Job.model_validate_json(job)(progress)
+    job(progress)

@@ -22,22 +22,21 @@ from evtype.lm.init import new_model
 from evtype.lm.llama import load_llama, save_llama
 from evtype.lm.reader import ModelReader
 from evtype.lm.readout import Decoding, Readout
-from evtype.runs.folder import MANIFEST
-from evtype.runs.shipped import MODEL, WEIGHTS, find_finished
+from evtype.runs.shipped import WEIGHTS
 from evtype.scoring import Reader, score_readers, summarise
-from evtype.scoring.scorer import consult
 from evtype.training.machine import seeded
 from evtype.workflows.config import AnyConfig, GraphRunConfig, RunConfig
 
 SCORES = ["hit", "flat", "reversed", "false_effect", "ratio_true", "delta"]
 S = TypeVar("S")
+Teacher = Callable[[Evidence, Queries], np.ndarray]
 
 
 class Network(Protocol):
     """Its model is an `nn.Module` whose hidden layers are in `blocks`."""
 
     def new(self) -> Any: ...
-    def batches(self) -> Callable[[int], Any]: ...
+    def batches(self, teacher: Teacher | None) -> Callable[[int], Any]: ...
     def loss(self, model: nn.Module, batch: Any) -> Tensor: ...
     def check(self) -> None:
         """Draw some worlds now, so that a family that cannot make them fails before any work."""
@@ -83,15 +82,8 @@ class _Reading(Generic[S]):
     def kept_per_row(self, n_rows: float) -> float:
         raise NotImplementedError
 
-    def batches(self) -> Callable[[int], Any]:
-        stream = self.config.stream()
-        if self.config.mix.teacher is not None:
-            path, manifest = find_finished(self.config.mix.teacher)
-            teacher = reading_network(RunConfig.parse(manifest.settings, path / MANIFEST))
-            stream = replace(
-                stream, teacher=partial(_answers, teacher.reader(teacher.load(path / MODEL)))
-            )
-        return partial(self._batch_at, stream)
+    def batches(self, teacher: Teacher | None) -> Callable[[int], Any]:
+        return partial(self._batch_at, replace(self.config.stream(), teacher=teacher))
 
     def _batch_at(self, stream: Stream, step: int) -> Any:
         return self.batch(stream.at(step))
@@ -126,10 +118,6 @@ class _Reading(Generic[S]):
         config = self.config
         rows = self.rows(config.mix.most_records(config.evidence), max(config.worlds.sizes))
         return n_contexts * rows * self.kept_per_row(rows)
-
-
-def _answers(reader: Reader, evidence: Evidence, queries: Queries) -> np.ndarray:
-    return consult(reader, evidence, queries).value
 
 
 class _Language(_Reading[ModelConfig]):
@@ -190,7 +178,7 @@ class _PartialGraph(_PlainWeights):
         with seeded(self.config.seed):
             return GraphNetwork(self.config.model)
 
-    def batches(self) -> Callable[[int], Any]:
+    def batches(self, teacher: Teacher | None) -> Callable[[int], Any]:
         return self.config.stream().at
 
     def check(self) -> None:

@@ -2,15 +2,18 @@
 
 from pathlib import Path
 
+from evtype.errors import EvtypeError, explained
 from evtype.files import check_output, write_text
 from evtype.reporting import demo_page, run_page
-from evtype.reporting.saving import SIGNATURE
+from evtype.reporting.saving import PAGE_FILE
 from evtype.runs.folder import MANIFEST, METRICS, read_manifest
 from evtype.runs.shipped import SHIPPED_FOLDER, RunLike, find_run
+from evtype.workflows.metrics import no_metrics, read_metrics
 
 DEMO_MANIFEST = "demo.json"
 
 
+@explained()
 def report(folder: RunLike, out: str | Path | None = None) -> Path:
     """Write `report.html` into the folder, or to `out`, and return its path."""
     path = Path(folder)
@@ -18,13 +21,31 @@ def report(folder: RunLike, out: str | Path | None = None) -> Path:
         page = demo_page.render(path)
     else:
         path = find_run(folder)
-        manifest = read_manifest(path / MANIFEST)
-        page = run_page.render(
-            path.resolve().name, manifest.settings, manifest.step, path / METRICS
-        )
+        page = _run_page(path)
     shipped = path.parent == SHIPPED_FOLDER
     target = check_output(
-        out or (f"{path.name}.html" if shipped else path / demo_page.PAGE), SIGNATURE
+        out or (f"{path.name}.html" if shipped else path / demo_page.PAGE), PAGE_FILE
     )
     write_text(target, page)
     return target
+
+
+def _run_page(path: Path) -> str:
+    manifest = read_manifest(path / MANIFEST)
+    settings, step = manifest.settings, manifest.step
+    if manifest.seal is None:
+        # Imported only here, since a sealed run's page does without torch.
+        from evtype.workflows.config import parse_config
+        from evtype.workflows.unsealed import require_fitting_settings
+
+        config = parse_config(settings, path / MANIFEST)
+        settings = config.model_dump(mode="json")
+        if step is not None:
+            require_fitting_settings(path, config, step)
+    if step is None and not (path / METRICS).exists():
+        metrics = no_metrics()
+    else:
+        metrics = read_metrics(path / METRICS, run_page.columns_drawn(settings))
+    if metrics.empty and step == settings["training"]["steps"]:
+        raise EvtypeError(f"{path / METRICS} has no rows; restore it from a copy.")
+    return run_page.render(path.resolve().name, settings, step, metrics)

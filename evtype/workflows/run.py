@@ -8,16 +8,17 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 from torch import nn
 
-from evtype.errors import EvtypeError
+from evtype.errors import EvtypeError, explained
 from evtype.files import atomically
 from evtype.lm.readout import Decoding
-from evtype.runs.folder import MANIFEST, METRICS, seal
+from evtype.runs.folder import MANIFEST, METRICS, checksum, write_manifest
 from evtype.runs.shipped import MODEL, RunLike, find_finished
 from evtype.scoring import Reader
-from evtype.tables import read_table
 from evtype.training.machine import pick_device
 from evtype.workflows.config import AnyConfig, RunConfig, parse_config
+from evtype.workflows.metrics import read_metrics
 from evtype.workflows.networks import network_of, reading_network
+from evtype.workflows.unsealed import require_fitting_settings
 
 C = TypeVar("C", bound=AnyConfig, covariant=True)
 
@@ -46,7 +47,7 @@ class Run(Generic[C]):
 
     def metrics(self) -> pd.DataFrame:
         """Loss, throughput and validation scores over training."""
-        return read_table(self.path / METRICS, numbers=["step", "seconds"])
+        return read_metrics(self.path / METRICS)
 
     def model(self, device: str = "auto") -> Any:
         """The trained `nn.Module`."""
@@ -56,10 +57,14 @@ class Run(Generic[C]):
         return reading_network(self._lab_config).reader(self.model(device), decoding)
 
 
+@explained()
 def open_run(run: RunLike) -> Run[AnyConfig]:
     """Open a finished run, a snapshot, or a shipped run by name, and check that it is whole."""
     path, manifest = find_finished(run)
-    return Run(path, parse_config(manifest.settings, path / MANIFEST), manifest.step or 0)
+    opened = Run(path, parse_config(manifest.settings, path / MANIFEST), manifest.step or 0)
+    if manifest.seal is None:
+        require_fitting_settings(path, opened.config, opened.step)
+    return opened
 
 
 def open_reading_run(run: RunLike) -> Run[RunConfig]:
@@ -68,9 +73,12 @@ def open_reading_run(run: RunLike) -> Run[RunConfig]:
     return Run(opened.path, opened._lab_config, opened.step)
 
 
-def finish_run(folder: Path, model: nn.Module, config: AnyConfig, step: int) -> None:
-    # A model without the seal that follows is left from a process that died in between.
+def finish_run(
+    folder: Path, model: nn.Module, config: AnyConfig, step: int, teacher: str | None = None
+) -> None:
+    # A model without the manifest that follows is left from a process that died in between.
     shutil.rmtree(folder / MODEL, ignore_errors=True)
     with atomically(folder / MODEL) as draft:
         network_of(config).save(model, draft)
-    seal(folder, config, step, folder / MODEL)
+    checksums = {f"{MODEL}/{p.name}": checksum(p) for p in sorted((folder / MODEL).iterdir())}
+    write_manifest(folder / MANIFEST, config, step=step, checksums=checksums, teacher=teacher)

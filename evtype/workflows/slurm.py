@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evtype.errors import EvtypeError
+from evtype.errors import EvtypeError, memory_explained
 from evtype.progress import Progress
 from evtype.workflows.jobs import Job
 
@@ -18,7 +18,8 @@ class _Requeued:
 
     def __call__(self) -> str | None:
         try:
-            self.job()
+            with memory_explained():
+                self.job()
         except EvtypeError as error:
             return str(error)
         return None
@@ -36,13 +37,18 @@ def run_on_slurm(
         import submitit
     except ImportError:
         raise EvtypeError("Slurm sweeps need submitit; run `pip install submitit`.") from None
+    if type(options.get("time", 1)) is not int or options.get("time", 1) < 1:
+        raise EvtypeError(f"Slurm's time = {options['time']!r}; give whole minutes, such as 240.")
+    for name in ("nodes", "ntasks_per_node"):
+        if options.get(name, 1) != 1:
+            raise EvtypeError(f"A cell is trained by one process; leave out Slurm's {name}.")
     if not jobs:
         return []
     try:
         executor = submitit.SlurmExecutor(logs, max_num_timeout=100)
         executor.update_parameters(**{"job_name": "evtype", "time": 240, **options})
         submitted = executor.submit_array([_Requeued(job) for job in jobs])
-    except (RuntimeError, ValueError) as error:
+    except (RuntimeError, ValueError, TypeError, OSError) as error:
         raise EvtypeError(f"Could not submit to Slurm: {error}") from None
     outcomes: list[str | None] = []
     for job in submitted:

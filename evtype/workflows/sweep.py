@@ -5,27 +5,30 @@ import itertools
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from evtype.errors import EvtypeError
-from evtype.files import check_output
+from evtype.errors import EvtypeError, explained
 from evtype.progress import Progress, silent
-from evtype.runs.folder import is_finished
-from evtype.scoring import read_scores, summarise
-from evtype.tables import read_table, write_table
-from evtype.workflows.configure import configure
-from evtype.workflows.jobs import SCORES, Job, run_jobs, worker_devices
+from evtype.runs.folder import MANIFEST, digest
+from evtype.settings import flatten
+from evtype.workflows.cell_scores import read_summary
+from evtype.workflows.configure import WORLD_KEYS, configure
+from evtype.workflows.idle import refuse_idle
+from evtype.workflows.jobs import Job, run_jobs, worker_devices
+from evtype.workflows.report import DEMO_MANIFEST
 from evtype.workflows.slurm import run_on_slurm
+from evtype.workflows.sweep_table import add_rows, earlier_rows
+from evtype.workflows.train import is_finished
 
 MAX_CELLS = 10_000
-RESULTS = "sweep.csv"
-FIRST_COLUMNS = ["cell", "status", "error"]
 
 
+@explained()
 def sweep(
     out: str | Path,
     grid: Mapping[str, Sequence[Any]],
@@ -40,12 +43,20 @@ def sweep(
 ) -> pd.DataFrame:
     """One run for each cell of `grid`, which maps dotted settings to their values.
 
-    Returns, and writes to `out/sweep.csv`, a row for each cell and condition. Finished cells are
-    skipped, and a failed one gets its error in the table. With `slurm`, a mapping of submitit's
-    Slurm options, cells are submitted as one job array.
+    Returns a row for each cell and condition, and puts them into `out/sweep.csv`, beside the rows
+    of earlier grids. Finished cells are skipped, and a failed one gets its error in the table.
+    With `slurm`, a mapping of submitit's Slurm options, cells are submitted as one job array.
     """
     out, cells = Path(out), _cells(grid)
-    results = check_output(out / RESULTS, ",".join(FIRST_COLUMNS))
+    _require_apart(settings or {}, grid)
+    if slurm is not None and workers is not None:
+        raise EvtypeError(
+            "workers does nothing on Slurm; leave it out, or limit the runs at once with "
+            "--slurm array_parallelism=N."
+        )
+    if any((out / name).is_file() for name in (MANIFEST, DEMO_MANIFEST, "dissection.json")):
+        raise EvtypeError(f"{out} already holds something else; choose a new or empty folder.")
+    earlier_rows(out)  # A table that is not a sweep's is refused before any work.
     errors: dict[str, str | None] = {}
     jobs = {}
     for name, cell in cells.items():
@@ -59,6 +70,9 @@ def sweep(
             )
     if not jobs:
         raise EvtypeError(next(iter(errors.values())))
+    _require_distinct(jobs)
+    if not any(job.folder.exists() for job in jobs.values()):
+        refuse_idle([job.config for job in jobs.values()], preset, config)
     todo = {name: job for name, job in jobs.items() if not _is_done(job)}
 
     if slurm is None:
@@ -71,7 +85,7 @@ def sweep(
     table = pd.concat(
         [_rows(out, name, cells[name], errors.get(name)) for name in cells], ignore_index=True
     )
-    write_table(table, results)
+    add_rows(out, table)
     return table
 
 
@@ -83,7 +97,25 @@ def _cells(grid: Mapping[str, Sequence[Any]]) -> dict[str, dict[str, Any]]:
     if math.prod(map(len, grid.values())) > MAX_CELLS:
         raise EvtypeError(f"The grid has over {MAX_CELLS:,} cells; split it into smaller sweeps.")
     cells = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    for key, values in grid.items():
+        if repeated := [text for text, n in Counter(map(str, values)).items() if n > 1]:
+            raise EvtypeError(f"The grid gives {key} = {repeated[0]} twice; give it once.")
     return {_cell_name(cell): cell for cell in cells}
+
+
+def _require_apart(settings: Mapping[str, Any], grid: Mapping[str, Sequence[Any]]) -> None:
+    """A setting that the grid replaces would do nothing. Single ones go over a file of worlds."""
+    for name, key in itertools.product([*settings, *flatten(settings)], grid):
+        if name == key or (name.startswith(f"{key}.") and key not in WORLD_KEYS):
+            raise EvtypeError(f"{name} is set, and the grid varies {key}; leave one of them out.")
+
+
+def _require_distinct(jobs: Mapping[str, Job]) -> None:
+    """Values such as 1 and 1.0 are written differently, and would count one run twice."""
+    first: dict[str, str] = {}
+    for name, job in jobs.items():
+        if (twin := first.setdefault(digest(job.config.model_dump(mode="json")), name)) != name:
+            raise EvtypeError(f"The cells {twin} and {name} are the same run; leave one out.")
 
 
 def _cell_name(cell: Mapping[str, Any]) -> str:
@@ -94,7 +126,7 @@ def _cell_name(cell: Mapping[str, Any]) -> str:
 
 
 def _is_done(job: Job) -> bool:
-    return is_finished(job.folder, job.config) and (job.folder / SCORES).is_file()
+    return is_finished(job.folder, job.config) and read_summary(job.folder) is not None
 
 
 def _rows(out: Path, name: str, cell: Mapping[str, Any], error: str | None) -> pd.DataFrame:
@@ -104,14 +136,4 @@ def _rows(out: Path, name: str, cell: Mapping[str, Any], error: str | None) -> p
     about = {"cell": name, "status": "failed" if error else "finished", "error": error, **values}
     if error:
         return pd.DataFrame([about])
-    path = out / "runs" / name / SCORES
-    if "knowledge" in (tasks := read_table(path)):
-        summary = (
-            tasks.drop(columns=["task", "rate"])
-            .groupby("knowledge", sort=False)
-            .mean()
-            .reset_index()
-        )
-    else:
-        summary = summarise(read_scores(path))
-    return pd.DataFrame([about]).merge(summary.rename(columns={"worlds": "n_worlds"}), how="cross")
+    return pd.DataFrame([about]).merge(read_summary(out / "runs" / name), how="cross")

@@ -2,27 +2,29 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from evtype.errors import EvtypeError
+from evtype.errors import EvtypeError, explained
 from evtype.progress import Progress, silent
 from evtype.runs.checkpoint import CHECKPOINT
-from evtype.runs.folder import claim, is_finished
+from evtype.runs.folder import MANIFEST, check_free, claim, digest, read_manifest
 from evtype.training.loop import Callback, fit
 from evtype.training.machine import Team, join_team, pick_device
-from evtype.training.state import require_finite, restore_state
+from evtype.training.state import foreign_checkpoint, require_finite, restore_state
 from evtype.workflows import watch
 from evtype.workflows.config import AnyConfig
 from evtype.workflows.configure import configure, with_flags
+from evtype.workflows.idle import refuse_idle
 from evtype.workflows.networks import network_of
 from evtype.workflows.run import Run, finish_run, open_run
+from evtype.workflows.teacher import require_fit_teacher, teacher_fingerprint
 from evtype.workflows.trainer import Trainer, new_trainer, require_memory, should_compile
+from evtype.workflows.unsealed import may_belong
 
-GPU_BATCH_WORKERS = 3
 
-
+@explained()
 def train(
     out: str | Path,
     *,
@@ -44,6 +46,8 @@ def train(
     """
     flags = with_flags(settings, evidence=evidence, alpha=alpha, steps=steps, seed=seed)
     resolved = configure(preset, config, flags)
+    if not (Path(out) / MANIFEST).exists():  # A run that has begun may always go on.
+        refuse_idle([resolved], preset, config)
     return train_config(Path(out), resolved, device, save_every, tensorboard, progress)
 
 
@@ -62,10 +66,12 @@ def train_config(
     with join_team(pick_device(device)) as team, ExitStack() as held:
         if team.ask_leader(lambda: is_finished(folder, config)):
             return open_run(folder)
-        trainer = _prepare(config, team)
-        if team.ask_leader(lambda: held.enter_context(claim(folder, config)).step):
+        if not team.ask_leader((folder / CHECKPOINT).is_file):
+            require_fit_teacher(config)
+        trainer, teacher = _prepare(config, team), teacher_fingerprint(config)
+        if team.ask_leader(lambda: held.enter_context(claim(folder, config, teacher=teacher)).step):
             return open_run(folder)
-        _resume(trainer, folder, team)
+        _resume(trainer, folder, team, config, teacher)
 
         callbacks: list[Callback] = []
         if team.leads:
@@ -90,10 +96,27 @@ def train_config(
             trainer.dtype,
             callbacks,
             tick_at={*watch.watched_steps(config), *config.watch.snapshots},
-            workers=0 if team.device.type == "cpu" else GPU_BATCH_WORKERS,
         )
-        team.ask_leader(lambda: _finish(trainer, folder, config))
+        team.ask_leader(lambda: _finish(trainer, folder, config, teacher))
     return Run(folder, config, config.training.steps)
+
+
+def is_finished(folder: Path, config: AnyConfig) -> bool:
+    """Whether `folder` holds this run, finished and whole. If it holds another, an error."""
+    manifest = check_free(folder, config)
+    if manifest is None:
+        return False
+    teacher = manifest.teacher
+    with suppress(EvtypeError):  # A finished run does not need its teacher to be there.
+        teacher = teacher and teacher_fingerprint(config)
+    if teacher != manifest.teacher:
+        raise EvtypeError(
+            f"{folder} was trained with another teacher than the one that mix.teacher names now. "
+            "Put that teacher back, or choose another --out."
+        )
+    if manifest.step is not None and open_run(folder).step != config.training.steps:
+        raise EvtypeError(f"{folder} holds a snapshot of this run; choose another --out.")
+    return manifest.step is not None
 
 
 def _prepare(config: AnyConfig, team: Team) -> Trainer:
@@ -107,16 +130,30 @@ def _prepare(config: AnyConfig, team: Team) -> Trainer:
     return new_trainer(config, team.device, should_compile(config, team.device))
 
 
-def _finish(trainer: Trainer, folder: Path, config: AnyConfig) -> None:
+def _finish(trainer: Trainer, folder: Path, config: AnyConfig, teacher: str | None) -> None:
     require_finite(trainer.state)
-    finish_run(folder, trainer.state.model, config, config.training.steps)
+    finish_run(folder, trainer.state.model, config, config.training.steps, teacher)
     (folder / CHECKPOINT).unlink(missing_ok=True)
 
 
-def _resume(trainer: Trainer, folder: Path, team: Team) -> None:
-    path = folder / CHECKPOINT
-    if not team.ask_leader(path.is_file):
-        return
-    if not path.is_file():
-        raise EvtypeError(f"Process {team.rank} cannot see {path}; use a folder that all share.")
-    restore_state(trainer.state, path)
+def _resume(
+    trainer: Trainer, folder: Path, team: Team, config: AnyConfig, teacher: str | None
+) -> None:
+    """Restore the checkpoint if there is one, and note whose the next ones are."""
+    path, state = folder / CHECKPOINT, trainer.state
+    if team.ask_leader(path.is_file):
+        if not path.is_file():
+            raise EvtypeError(
+                f"Process {team.rank} cannot see {path}; use a folder that all share."
+            )
+        restore_state(state, path)
+
+    def mark_as_ours() -> None:
+        ours = digest([read_manifest(folder / MANIFEST).settings, teacher])
+        is_unmarked = state.step > 0 and "run" not in state.notes
+        if state.notes.setdefault("run", ours) != ours or (
+            is_unmarked and not may_belong(state, folder, config, watch.watched_steps(config))
+        ):
+            raise foreign_checkpoint(path)
+
+    team.ask_leader(mark_as_ours)

@@ -17,6 +17,7 @@ from evtype.training.optimizers import make_optimizers
 from evtype.training.state import State
 from evtype.workflows.config import AnyConfig, RunConfig
 from evtype.workflows.networks import network_of
+from evtype.workflows.teacher import load_teacher
 
 # Compiling saves about a quarter of each step, and costs about 30 s for each size of world. That
 # breaks even once this many numbers of the residual stream have been computed for each size.
@@ -85,4 +86,4 @@ def new_trainer(config: AnyConfig, device: torch.device, compiled: bool) -> Trai
     model = network.new().to(device)
     loss = partial(answer_loss, run=_compiled(model.config, device)) if compiled else network.loss
     state = State(model, make_optimizers(model, model.blocks, config.training, dtype))
-    return Trainer(state, Task(network.batches(), loss), dtype)
+    return Trainer(state, Task(network.batches(load_teacher(config)), loss), dtype)

@@ -17,6 +17,7 @@ from evtype.tables import write_table
 from evtype.training.loop import Callback, Tick
 from evtype.training.state import State, require_finite, save_state
 from evtype.workflows.config import AnyConfig
+from evtype.workflows.metrics import no_metrics
 from evtype.workflows.networks import network_of
 from evtype.workflows.run import finish_run
 
@@ -69,7 +70,8 @@ def snapshot_callback(config: AnyConfig, folder: Path) -> Callback:
             clear_drafts(path.parent)
             with atomically(path) as draft:
                 finish_run(draft, state.model, config, state.step)
-                write_table(pd.DataFrame(state.notes["metrics"]), draft / METRICS, digits=6)
+                rows = state.notes["metrics"]
+                write_table(pd.DataFrame(rows) if rows else no_metrics(), draft / METRICS, digits=6)
 
     return snapshot
 
@@ -81,7 +83,7 @@ class Checkpointer:
     last: float
 
     def __call__(self, state: State, tick: Tick) -> None:
-        if tick.stopping or time.monotonic() - self.last >= self.every_seconds:
+        if tick.must_save or time.monotonic() - self.last >= self.every_seconds:
             save_state(state, self.path)
             self.last = time.monotonic()
 

@@ -1,106 +1,94 @@
 """A child process that does one job after another, so that it imports torch only once.
 
-multiprocessing would import the user's script again, and its workers outlive a killed parent.
+It is loky's, since multiprocessing would run the user's script again. Each worker is a pool of
+its own, since a crash breaks a whole pool.
 """
 
-import json
 import os
-import pkgutil
-import subprocess
-import sys
-import tempfile
+import re
+import signal
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
-from queue import SimpleQueue
+from typing import Any
 
 from evtype.errors import EvtypeError, memory_explained
 from evtype.progress import Progress
 from evtype.startup import spare_the_collector
 
+# In a worker, its end of the pipe to the parent. Progress goes up it, and "stop" comes down.
+_parent: Any = None
 
-@dataclass
+
 class Worker:
-    """`function`, as "module:name", gets one line of text and a `Progress`."""
+    def __init__(self, threads: int) -> None:
+        self._threads, self._held = threads, ExitStack()
+        self._pool: Any = None
 
-    function: str
-    threads: int
-    _process: subprocess.Popen[str] | None = None
-    _held: ExitStack = field(default_factory=ExitStack)
-    _is_stopping: bool = False
+    def _start(self) -> None:
+        from loky import ProcessPoolExecutor
+        from loky.backend import get_context
 
-    def _start(self) -> subprocess.Popen[str]:
-        # The child imports the very package that this process did, and nothing from its folder.
-        environment = {
-            **os.environ,
-            **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(self.threads)),
-            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-        }
-        self._log = self._held.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, self.function],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            text=True,
-            env=environment,
-            start_new_session=True,
+        context = get_context("loky")
+        self._pipe, other_end = map(self._held.enter_context, context.Pipe())
+        environment = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(self._threads))
+        environment["PYTHONSAFEPATH"] = "1"  # A user's random.py must not stand in for Python's.
+        self._pool = ProcessPoolExecutor(
+            1, context=context, initializer=_set_up, initargs=(other_end,), env=environment
         )
-        return self._held.enter_context(process)
+        self._held.callback(self._pool.shutdown, kill_workers=True)
 
-    def do(self, job: str, progress: Progress) -> str | None:
+    def do(
+        self, job: Callable[[Progress], object], progress: Progress, must_stop: Callable[[], object]
+    ) -> str | None:
         """The job's error message, or None. After a crash the next job gets a new process."""
-        self._process = process = self._process or self._start()
-        assert process.stdin and process.stdout
-        with suppress(BrokenPipeError):
-            print(job, file=process.stdin, flush=True)
-        for message in map(json.loads, process.stdout):
-            if not isinstance(message, list):
-                return message
-            progress(*message)
-        code = process.wait()
-        self._log.seek(0)
-        last_words = self._log.read().strip().splitlines()[-1:] if code > 0 else []
-        self.close()
-        return last_words[0] if last_words else f"The process ended with code {code}."
+        from loky import BrokenProcessPool
 
-    def ask_to_stop(self) -> None:
-        if (process := self._process) and not self._is_stopping:
-            self._is_stopping = True
-            process.terminate()
+        if self._pool is None:
+            self._start()
+        try:
+            future, was_told = self._pool.submit(_attempt, job), False
+            while not future.done() or self._pipe.poll():
+                if must_stop() and not was_told:
+                    self._pipe.send("stop")
+                    was_told = True
+                if self._pipe.poll(0.02):
+                    progress(*self._pipe.recv())
+            return future.result()
+        except BrokenProcessPool as crash:
+            self.close()
+            code = re.search(r"exit codes of the workers are \{(.+)\}", str(crash))
+            return f"The process ended with {code[1] if code else 'a crash'}."
 
     def close(self) -> None:
-        self._process = None
-        with suppress(BrokenPipeError):
-            self._held.close()
+        self._pool = None
+        self._held.close()
 
 
-def serve(function: str) -> None:
-    """Jobs come on standard input. Progress, and then each outcome, go to standard output."""
+def _set_up(parent: Any) -> None:
+    global _parent
+    _parent = parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which answers.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    for stream in (1, 2):  # What libraries print would garble the parent's progress bars.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     spare_the_collector()
-    # Whatever a library prints must not be taken for a message.
-    channel = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    jobs: SimpleQueue[str] = SimpleQueue()
-
-    def listen() -> None:
-        for line in os.fdopen(os.dup(0)):
-            jobs.put(line)
-        os._exit(0)  # The parent is done, or was killed outright.
-
-    def send(message: object) -> None:
-        print(json.dumps(message), file=channel, flush=True)
-
-    threading.Thread(target=listen, daemon=True).start()
-    do = pkgutil.resolve_name(function)
-    while True:
-        try:
-            with memory_explained():
-                do(jobs.get(), lambda *update: send(update))
-            send(None)
-        except EvtypeError as error:
-            send(str(error))
+    threading.Thread(target=_listen, daemon=True).start()
 
 
-if __name__ == "__main__":
-    serve(sys.argv[1])
+def _listen() -> None:
+    with suppress(EOFError, OSError):
+        while _parent.recv():
+            signal.raise_signal(signal.SIGTERM)  # Sent from outside, it would kill on Windows.
+    os._exit(0)  # The parent was killed outright.
+
+
+def _attempt(job: Callable[[Progress], object]) -> str | None:
+    try:
+        with memory_explained():
+            job(lambda *update: _parent.send(update))
+    except (EvtypeError, KeyboardInterrupt) as error:
+        return str(error)
+    except Exception as bug:
+        return f"{type(bug).__name__}: {bug}"
+    return None

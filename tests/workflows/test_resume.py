@@ -202,3 +202,17 @@ def test_a_killed_demo_goes_on(tmp_path):
     assert page.stat().st_mtime_ns == written
     with pytest.raises(EvtypeError, match="holds a different run"):
         evtype.demo(tmp_path, steps=150, settings=TINY, seed=1)
+
+    scores, manifest = tmp_path / "scores.csv", tmp_path / "demo.json"
+    own = scores.read_bytes()
+    pd.read_csv(scores).eval("slope = slope + 0.1").to_csv(scores, index=False)
+    theirs, sealed = scores.read_bytes(), json.loads(manifest.read_text())
+    unsealed = {key: sealed[key] for key in ("format", "versions", "settings")}
+    for stored in (sealed, unsealed):
+        manifest.write_text(json.dumps(stored))
+        scores.write_bytes(theirs)
+        with pytest.raises(EvtypeError, match="not the file that this demo wrote"):
+            evtype.demo(tmp_path, steps=150, settings=TINY)
+        assert scores.read_bytes() == theirs
+        scores.write_bytes(own)
+        assert evtype.demo(tmp_path, steps=150, settings=TINY) == page

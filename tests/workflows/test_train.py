@@ -171,10 +171,10 @@ BASE = {
 }
 
 
-def trained(settings, compiled=False, workers=0, device=CPU):
+def trained(settings, compiled=False, device=CPU):
     config = configure(settings=settings)
     trainer = new_trainer(config, device, compiled)
-    fit(trainer.state, trainer.task, config.training, Team(device), trainer.dtype, workers=workers)
+    fit(trainer.state, trainer.task, config.training, Team(device), trainer.dtype)
     return torch.cat([p.detach().flatten().cpu() for p in trainer.state.model.parameters()])
 
 
@@ -187,10 +187,6 @@ def test_every_setting_changes_something():
         assert torch.equal(trained(base), weights)
         own = [name for name in CHANGES if name.startswith("mix.") == (base is mixed)]
         assert [n for n in own if torch.equal(trained({**base, n: CHANGES[n]}), weights)] == []
-
-
-def test_batches_from_worker_processes_are_the_same():
-    assert torch.equal(trained(BASE, workers=2), trained(BASE))
 
 
 @pytest.mark.parametrize(
@@ -241,7 +237,7 @@ should_compile(configure(settings={"training.compile": True}), torch.device("cpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 def test_a_gpu_agrees_with_the_cpu(tmp_path):
     settings = {**BASE, "training.optimizer": "adamw", "training.rate": 1e-3}
-    on_gpu = trained(settings, compiled=True, workers=2, device=torch.device("cuda:0"))
+    on_gpu = trained(settings, compiled=True, device=torch.device("cuda:0"))
     torch.testing.assert_close(on_gpu, trained(settings), atol=2e-3, rtol=0)
     for command in (evtype.erase, partial(evtype.patch, among="all")):
         tables = [command("obs_probe", device=device, n_worlds=8) for device in ("cpu", "cuda")]

@@ -20,11 +20,14 @@ from evtype.effects.sample import Sample
 from evtype.errors import EvtypeError
 from evtype.evidence.ancestry import CAUSE, NO, OUTCOME, UNKNOWN, YES
 from evtype.evidence.knowledge import knowledge_text, read_knowledge
-from evtype.evidence.tasks import Tasks
+from evtype.evidence.tasks import TaskConfig, Tasks
+from evtype.runs.checkpoint import require_shapes
+from evtype.runs.folder import MANIFEST
 from evtype.runs.shipped import MODEL, WEIGHTS, RunLike, find_finished
 from evtype.settings import Settings
 from evtype.training.machine import keep_freed_memory, seeded
 from evtype.training.products import use_fast_products
+from evtype.worlds.priors import Prior
 
 # More cells at once would leave the cache, and fewer would read the context again too often.
 CELLS_AT_ONCE = 40_000
@@ -36,6 +39,14 @@ class _Basis(Settings):
 
     shape: GraphConfig
     dose: tuple[float, float]
+
+
+class _Trained(Settings):
+    """The settings of the run that are read here."""
+
+    prior: Prior
+    tasks: TaskConfig
+    model: GraphConfig
 
 
 def _subsets(
@@ -94,13 +105,17 @@ class PartialGraph(EffectEstimator):
                 f"subsets = {self.subsets!r}; choose a whole number from 1 to 10,000."
             )
         path, manifest = find_finished(self.run)
-        if manifest.settings.get("tasks", {}).get("relation") != "ancestry":
+        given = {k: v for k, v in manifest.settings.items() if k in _Trained.model_fields}
+        trained = _Trained.parse(given, path / MANIFEST) if "tasks" in given else None
+        if trained is None or trained.tasks.relation != "ancestry":
             raise EvtypeError(
                 f"{path} is not a partial-graph model trained on ancestry; give one that "
                 "`evtype train --preset partial_graph` made."
             )
+        with seeded(0):
+            require_shapes(path, GraphNetwork(trained.model))
         weights = load_file(path / MODEL / WEIGHTS)
-        return [self._store(sample, manifest.settings, weights) for sample in samples]
+        return [self._store(sample, trained.model_dump(), weights) for sample in samples]
 
     def _store(
         self, sample: Sample, settings: dict[str, Any], weights: dict[str, Tensor]

@@ -69,7 +69,7 @@ def train(out, settings, steps=None, **more):
     dtype = pick_dtype("auto", pick_device("cpu"))
     model = stock_llama(config.model, attn_implementation="eager")
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3, fused=True)
-    for batch in map(network_of(config).batches(), range(config.training.steps)):
+    for batch in map(network_of(config).batches(None), range(config.training.steps)):
         train_step(model, optimizer, batch, dtype)
     model.set_attn_implementation("sdpa")
     model.save_pretrained(out)
