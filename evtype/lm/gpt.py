@@ -88,7 +88,7 @@ def attend(
         ]
         return torch.cat(tiles, 1)
     # The fused kernel shows no pattern, and in bfloat16 on a CPU it is several times slower.
-    if tap is no_tap and q.dtype == torch.float32:
+    if tap is no_tap and (q.dtype == torch.float32 or not q.is_cpu):
         return F.scaled_dot_product_attention(q, *seen, mask, scale=1).transpose(1, 2)
     scores = tap("attn_scores", (q @ seen.keys.mT).add_(mask).transpose(1, 2)).transpose(1, 2)
     pattern = tap("pattern", scores.softmax(-1).transpose(1, 2)).transpose(1, 2)
@@ -182,7 +182,7 @@ class GPT(nn.Module):
     ) -> Float[Tensor, "batch answer symbol"]:
         """Logits at the rows that predict an answer's digits."""
         like = self.embed.weight[:0]
-        if torch.is_autocast_enabled(like.device.type):
+        if not like.is_meta and torch.is_autocast_enabled(like.device.type):
             like = like.to(torch.get_autocast_dtype(like.device.type))
         answer_rows = torch.tensor(tree.answer_rows).to(like.device, non_blocking=True)
         return (run or GPT.run)(self, tokens, geometry(self.config, tree, like), answer_rows)

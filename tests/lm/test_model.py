@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,10 +10,11 @@ from evtype import Battery, EvidenceConfig, EvtypeError, Family
 from evtype.evidence import Samples, under
 from evtype.lm.batches import answer_loss, make_batch
 from evtype.lm.config import ModelConfig
-from evtype.lm.gpt import TILE
+from evtype.lm.gpt import GPT, TILE
 from evtype.lm.init import new_model
 from evtype.lm.llama import load_llama, save_llama
 from evtype.lm.plain import plain_prompts
+from evtype.lm.prompts import grow_tree
 from evtype.lm.reader import ModelReader
 from evtype.lm.readout import Readout
 from evtype.lm.tokenizer import ZERO, Format
@@ -138,3 +140,13 @@ def test_long_prompts_read_in_tiles_give_the_logits_of_the_whole():
         tiled = reader.model(tokens, prompts.tree)
     assert tokens.shape[1] > 2 * TILE
     torch.testing.assert_close(tiled, reader.model(tokens, prompts.tree), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("device", "fused"), [("cpu", 0), ("meta", 2)])
+def test_bfloat16_takes_the_fused_attention_kernel_everywhere_but_on_a_cpu(device, fused):
+    model = GPT(ModelConfig(layers=2)).to(device, torch.bfloat16)
+    attention = torch.nn.functional.scaled_dot_product_attention
+    with mock.patch("torch.nn.functional.scaled_dot_product_attention", wraps=attention) as spy:
+        model(torch.zeros(1, 12, dtype=torch.long, device=device), grow_tree(8, 1, 4, ()))
+    assert spy.call_count == fused
+    assert all(call.args[3].dtype == torch.bfloat16 for call in spy.call_args_list)
