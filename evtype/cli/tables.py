@@ -23,7 +23,8 @@ def effect(
     treatment: Treatment,
     outcome: Outcome,
     covariates: Annotated[
-        str | None, Option(help="Required: columns measured before treatment (a,b), all or none.")
+        str | None,
+        Option(help="Required: columns measured before treatment (a,b), none, all, or all,-a."),
     ] = None,
     method: Annotated[
         str,

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from evtype.errors import EvtypeError
 from evtype.settings import Settings
-from evtype.tables.columns import shown
+from evtype.tables.arms import shown
 
 MAX_LEVELS, MAX_INPUTS, MAX_CELLS = 200, 2000, 5 * 10**8
 RAMPS_EACH, RAMPS_IN_ALL = 12, 360

@@ -21,8 +21,8 @@ from evtype.effects.sample import MIN_PER_ARM, as_column, as_covariates, as_fram
 from evtype.effects.stacks import Network, Trunk
 from evtype.errors import EvtypeError, require_one_of
 from evtype.settings import choices
+from evtype.tables.arms import as_numbers
 from evtype.tables.cells import typed
-from evtype.tables.columns import as_numbers
 
 COMPARATORS = ("direct_gaussian", "direct_cauchy", "varying", "mixture")
 MODELS = (*choices(BeliefKind), *COMPARATORS)

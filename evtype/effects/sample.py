@@ -9,8 +9,8 @@ import pandas as pd
 from jaxtyping import Bool, Float
 
 from evtype.errors import EvtypeError
+from evtype.tables.arms import Label, as_numbers, one_spelling, shown, two_labels
 from evtype.tables.cells import typed
-from evtype.tables.columns import Label, as_numbers, one_spelling, shown, two_labels
 from evtype.tables.names import no_column
 
 MIN_PER_ARM = 10
@@ -127,18 +127,20 @@ def as_sample(
         raise EvtypeError(f"Column {outcome.name!r} never varies; choose another outcome.")
     gaps = {
         f"have no {outcome.name}": np.isnan(y),
-        f"have no {treatment.name}": treatment.isna(),
-        "are in other arms": np.isnan(t) & treatment.notna(),
+        f"have no {treatment.name}": ~np.isnan(y) & treatment.isna(),
+        "are in other arms": ~np.isnan(y) & np.isnan(t) & treatment.notna(),
     }
     notes = [coding] + [
         f"{rows.sum():,} rows {why}, and are left out of the fit."
         for why, rows in gaps.items()
         if rows.any()
     ]
-    notes += [
-        f"Column {name!r} is missing in {count:,} rows; they are kept, with the gap marked."
-        for name, count in x[used].isna().sum().items()
-        if count
-    ]
+    for name, column in x[used].items():
+        if column.nunique(dropna=False) == 1:
+            notes.append(f"Column {name!r} never varies, and is left out.")
+        elif count := column.isna().sum():
+            notes.append(
+                f"Column {name!r} is missing in {count:,} rows; they are kept, with the gap marked."
+            )
     names = (str(outcome.name), str(treatment.name))
     return Sample(y[used], t[used], x[used], arms, used, names, tuple(filter(None, notes)))

@@ -1,67 +1,56 @@
-"""Find the header in a grid of cells, and drop the rows that are not data."""
+"""Find the header in a grid of cells, and say which rows around it hold no data."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from evtype.errors import EvtypeError
-from evtype.tables.names import no_column, spelled
+from evtype.tables.names import find_column, listing, no_column, spelled
+from evtype.tables.totals import footers
 
 HEADER_WITHIN = 100  # Lines.
-UNIT = re.compile(r"\(\D.*\)|\[.*\]|-|units?")
-TOTAL = re.compile(r"((grand )?totals?|sum):?")
-AVERAGE = re.compile(r"(mean|average|avg\.?|median):?")
-# These could be a unit's own label, so they count only below a total or an average.
-STATISTIC = re.compile(
-    r"(s\.?[de]\.?|st(d|andard)?\.? ?(dev(iation)?)?\.?|(min|max)(imum)?|n|count):?"
-)
+UNIT = r"(?:\(\D.*\)|\[.*\]|-|[Uu]nits?|)"
 
 
-def header_row(rows: Iterable[Sequence[Any]], wanted: Sequence[str]) -> int | None:
-    names = set(map(spelled, wanted))
-    return next((n for n, row in enumerate(rows) if names <= set(map(spelled, row))), None)
+def headers(tops: Mapping[str, Sequence[Sequence[Any]]], wanted: Sequence[str]) -> dict[str, int]:
+    """In each sheet, or under each separator, the first row that has every wanted name."""
+    names, found = set(map(spelled, wanted)), dict[str, int]()
+    rows = [(key, n, row) for key, top in tops.items() for n, row in enumerate(top)]
+    for key, n, row in rows:
+        if names <= set(map(spelled, row)):
+            found.setdefault(key, n)
+    if found:
+        return found
+    # The likeliest header has most of the wanted names, and then most cells.
+    filled = [[str(cell) for cell in row if spelled(cell)] for key, _, row in rows if key != " "]
+    best = max(filled, key=lambda r: (len(names & set(map(spelled, r))), len(r)), default=[])
+    if not best:
+        raise EvtypeError("The table is empty; give one with a header and a row for each unit.")
+    raise no_column(next(name for name in wanted if spelled(name) not in map(spelled, best)), best)
 
 
-def no_header(tops: Iterable[Sequence[Sequence[Any]]], wanted: Sequence[str]) -> EvtypeError:
-    """The likeliest header has most of the wanted names, and then most cells."""
-    names = set(map(spelled, wanted))
-    rows = [[str(c).strip() for c in row if pd.notna(c) and c != ""] for top in tops for row in top]
-    likeliest = max(rows, key=lambda r: (len(names & set(map(spelled, r))), len(r)), default=[])
-    if not likeliest:
-        return EvtypeError("The table is empty; give one with a header and a row for each unit.")
-    absent = next(name for name in wanted if spelled(name) not in map(spelled, likeliest))
-    return no_column(absent, likeliest)
-
-
-def _is_units(row: pd.Series) -> bool:
-    return all(UNIT.fullmatch(str(cell)) for cell in row.dropna())
-
-
-def _footer_start(body: pd.DataFrame, header: pd.Series) -> int:
-    """Where the totals, averages and notes at the end begin."""
-    start = len(body)
-    for at in reversed(range(max(0, len(body) - HEADER_WITHIN), len(body))):
-        cells = body.iloc[at].dropna()
-        column, text = cells.index[0], spelled(cells.iloc[0])
-        # A note has words, in the first cell alone.
-        is_alone = len(cells) == 1 and column == header.first_valid_index()
-        is_note = is_alone and re.search(r"^\D+$|[^\W\d]{3}", text)
-        is_average = AVERAGE.fullmatch(text) and (body[column] == cells.iloc[0]).sum() == 1
-        if TOTAL.fullmatch(text) or is_average or is_note:
-            start = at
-        elif not STATISTIC.fullmatch(text):
-            break
-    return start
-
-
-def under_header(grid: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
-    first = header_row(grid.head(HEADER_WITHIN).to_numpy(), wanted) or 0
-    header, body = grid.iloc[first], grid.iloc[first + 1 :].dropna(how="all")
-    is_header = (body[header.dropna().index] == header.dropna()).all(axis=1)
-    body = body[~is_header]
-    body = body.iloc[int(len(body) > 0 and _is_units(body.iloc[0])) : _footer_start(body, header)]
-    body = body.loc[:, header.notna() | body.notna().any()]
-    names = [f"column {at + 1}" if pd.isna(header[at]) else header[at] for at in body.columns]
-    return body.set_axis(names, axis=1).set_axis(body.index + 1)
+def under_header(grid: pd.DataFrame, wanted: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
+    """`grid` starts at the header, and is indexed by the file's row numbers, which start at 1."""
+    header, is_filled = grid.iloc[0].fillna(""), grid.notna() & grid.ne("")
+    grid = grid.loc[:, is_filled.any()]
+    names = [" ".join(str(header[at]).split()) or f"column {at + 1}" for at in grid]
+    body = repeats = grid[is_filled.any(axis=1)].iloc[1:]
+    for at in grid:
+        repeats = repeats[repeats[at].fillna("").astype(str).str.lower() == str(header[at]).lower()]
+    units = [n for n in body.index[:1] if body.loc[n].dropna().map(str).str.fullmatch(UNIT).all()]
+    # Unlike `drop`, a mask that keeps every row makes no copy.
+    body = body[~body.index.isin([*units, *repeats.index])].set_axis(names, axis=1)
+    totals = footers(body, [find_column(name, names) for name in wanted[:2]])
+    left_out = {
+        "above the header": range(1, grid.index[0]),
+        "with nothing in any cell": grid.index[~is_filled.any(axis=1)],
+        "of units of measure": units,
+        "repeating the header": repeats.index,
+        "of totals or notes": totals,
+    }
+    return body[~body.index.isin(totals)], [
+        f"Left out {len(rows):,} row{'s' * (len(rows) > 1)} {why}: {listing(rows, 5)}."
+        for why, rows in left_out.items()
+        if len(rows)
+    ]

@@ -14,16 +14,20 @@ from evtype.effects.abhte import ABHTE, BASELINES, Baseline
 from evtype.effects.discocate import DiscoCATE
 from evtype.effects.estimator import EffectEstimator
 from evtype.effects.partial.estimator import PartialGraph
-from evtype.errors import EvtypeError, require_one_of
+from evtype.errors import EvtypeError, explained, require_one_of
 from evtype.files import check_outputs, write_text
 from evtype.reporting.effect_summary import EffectSummary
-from evtype.reporting.saving import SIGNATURE
+from evtype.reporting.saving import PAGE_FILE
 from evtype.runs.shipped import RunLike
 from evtype.settings import choices
-from evtype.tables import write_table
-from evtype.tables.columns import Table, read_columns, shown
+from evtype.tables import CsvOutput, write_table
+from evtype.tables.arms import shown
+from evtype.tables.columns import Table, read_columns
 
-HEADER = "row,effect,"
+EFFECTS = CsvOutput.of(
+    "row,effect",
+    "if_control,if_treated,effect_scale,benefit_probability,in_fit,propensity,file_row",
+)
 METHODS: dict[str, Callable[..., EffectEstimator]] = {
     "auto": ABHTE,
     **{f"{belief}-ab": partial(ABHTE, belief) for belief in ("cauchy", "gaussian", "point")},
@@ -45,6 +49,7 @@ class Effects:
         return str(self.summary)
 
 
+@explained()
 def effect(
     table: Table,
     out: str | Path | None = None,
@@ -77,7 +82,7 @@ def effect(
     if own and method != "partial-graph":
         raise EvtypeError(f"Only partial-graph takes --{next(iter(own))}; choose that method.")
     inputs = [table, knowledge if isinstance(knowledge, Path) else None]
-    out, report = check_outputs(inputs, (out, HEADER), (report, SIGNATURE))
+    out, report = check_outputs(inputs, (out, EFFECTS), (report, PAGE_FILE))
     columns = read_columns(table, [outcome, treatment], covariates, sheet, decimal)
     (y, t), x = columns.named, columns.covariates
 
@@ -91,6 +96,8 @@ def effect(
                 f"Many rows share one value of {y.name}, so medians would hide the effect."
             )
     rows = _rows(estimator, x, coupling)
+    if not isinstance(table, pd.DataFrame):
+        rows["file_row"] = x.index
     summary = EffectSummary(
         method=method,
         contrast=CONTRASTS.get(method, "median"),

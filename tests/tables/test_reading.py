@@ -1,13 +1,17 @@
+from datetime import date
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evtype import EvtypeError
 from evtype.tables import sheets
+from evtype.tables.arms import two_labels
 from evtype.tables.cells import typed
-from evtype.tables.columns import read_columns, two_labels
+from evtype.tables.columns import read_columns
 
 CLEAN = pd.DataFrame(
     {
@@ -90,15 +94,24 @@ def test_two_sheets_that_would_do_need_a_choice(tmp_path):
         ('arm,"Pay (in euros a year)"\n1,2\n', r"Did you mean 'Pay \(in euros"),
         ("arm,pay,Pay ,pay\n1,2,3,4\n", "rename"),
         ("arm,pay\n1,2,5\n0,3\n", "Row 2 has more cells"),
-        ("arm\tpay\n1\t1,250\n0\t3,500\n", "could be 1250 or 1.25"),
+        ("arm\tpay\n1\t1,250\n0\t3,500\n", "row 2 has '1,250'.*--decimal"),
+        ("arm;pay\n1;1.250\n0;3.500\n", "row 2 has '1.250'.*--decimal"),
+        ("arm,pay,x\n1,2,3\n0,3\n1,4,5\n", "Row 3 has fewer cells"),
+        ("arm pay x\n1 2 3\n0   3\n1   5\n", "Row 3 has fewer cells"),
+        ('Title\narm,pay,x\n1,2,"\n0,3,a\n1,4,"\n', "Row 3 has a quote mark"),
+        ('arm,pay,x\n1,2,a\n0,3,"b\n1,4,c\n', "Row 3 has a quote mark"),
+        ("arm,pay\n1,12%\n0,15\n", "row 2 has '12%'.*other units"),
+        ("arm,pay\n1,$12\n0,€15\n", "other units"),
+        ("arm\tpay\n1\t1.5\n0\t2,5\n", "row 3.*both decimal marks"),
+        ("arm,pay,day\n1,1,2024-01-02\n0,2,2024-01-03\n0,2,soon\n", "row 4 has 'soon'"),
         ("arm,pay\n1,1.5\n0,2\n1,about 3\n", "row 4 has 'about 3'"),
-        ("arm,pay\n1,inf\n0,2\n", "row 2"),
+        ("arm,pay\n1,inf\n0,2\n1,3\n", "row 2"),
         ("arm,pay\n" + "".join(f"1,{n}\n" for n in range(20)) + "0,12 kg\n", "row 22 has '12 kg'"),
         ("arm,pay,day\n1,1,01/02/2024\n0,2,01/02/2024\n", "day or the month first"),
     ],
 )
 def test_a_faulty_or_ambiguous_file_gets_a_message(content, message, tmp_path):
-    (tmp_path / "t.csv").write_text(content)
+    (tmp_path / "t.csv").write_text(content, encoding="utf-8")
     with pytest.raises(EvtypeError, match=message):
         read(tmp_path / "t.csv")
 
@@ -127,11 +140,24 @@ def test_identifiers_are_left_out_of_all_but_kept_when_named():
     table = pd.DataFrame({"arm": [0, 1] * 25, "pay": rng.random(50), "serial": rng.permutation(50)})
     table = table.assign(who=[f"P{n}" for n in range(50)], income=rng.choice(90_000, 50, False))
     found = read_columns(table.assign(Patient_ID=table["income"]), ["arm", "pay"], "ALL")
-    assert list(found.covariates) == ["income"] and len(found.notes) == 3
+    assert list(found.covariates) == ["income"]
+    assert sum("row identifier" in note for note in found.notes) == 3
     assert list(read_columns(table, ["arm", "pay"], " Serial, income").covariates) == [
         "serial",
         "income",
     ]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [[f"{60 + n} kg" for n in range(30)], [f"{1990 + n}-01" for n in range(30)], range(1990, 2020)],
+)
+def test_a_column_that_may_be_a_confounder_or_an_identifier_needs_a_choice(cells):
+    table = pd.DataFrame({"arm": [0, 1] * 15, "pay": 2.5, "x": cells, "z": [3, 4, 5] * 10})
+    with pytest.raises(EvtypeError, match=r"'all,-x'.*'all,x'"):
+        read(table)
+    assert list(read(table, "all,x")) == ["arm", "pay", "x", "z"]
+    assert list(read(table, "all, -X")) == ["arm", "pay", "z"]
 
 
 def test_a_date_for_each_row_is_no_identifier():
@@ -156,6 +182,7 @@ def test_the_control_is_told_from_its_label(labels):
     assert two_labels(pd.Series(labels), control=str(labels[1]).upper()) == labels[::-1]
 
 
+@settings(derandomize=True, deadline=None)
 @given(st.lists(st.integers(-(10**9), 10**9), min_size=1, max_size=6), st.booleans(), st.booleans())
 def test_written_amounts_read_back(cents, european, grouped):
     written = [f"{c / 100:,.2f}" if grouped else f"{c / 100:.2f}" for c in cents]
@@ -163,6 +190,7 @@ def test_written_amounts_read_back(cents, european, grouped):
     assert typed(pd.DataFrame({"a": written}))["a"].tolist() == [c / 100 for c in cents]
 
 
+@settings(derandomize=True, deadline=None)
 @given(st.text('ab1,;.\n"\t -/e%', max_size=60))
 def test_any_text_gives_a_table_or_a_message(tmp_path_factory, text):
     path = tmp_path_factory.mktemp("fuzz") / "t.csv"
@@ -171,3 +199,62 @@ def test_any_text_gives_a_table_or_a_message(tmp_path_factory, text):
         assert list(read(path))[:2] == ["arm", "pay"]
     except EvtypeError as error:
         assert ";" in str(error) or ". " in str(error)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([Decimal("1.250"), Decimal("3.500")], [1.25, 3.5]),
+        ([1.125, "3,5"], [1.125, 3.5]),
+        ([1.125, "unknown"], [1.125, np.nan]),
+        (["1 250,5", "1’250,5"], [1250.5, 1250.5]),
+        (["($1,250.50)", "$-3.5"], [-1250.5, -3.5]),
+        (["12,34,567.5", "−2.5e-1"], [1234567.5, -0.25]),
+        (["12.5 %", "0"], [0.125, 0]),
+        (["5'11", "6'0"], ["5'11", "6'0"]),
+        (["1 2", "10²"], ["1 2", "10²"]),
+        (["18 to 24", "25 to 34"], ["18 to 24", "25 to 34"]),
+        (["1970-01-03", "9999-12-31"], [2, (date.max - date(1970, 1, 1)).days]),
+        ([date(1970, 1, 3), None], [2, np.nan]),
+        (pd.to_timedelta(["36h", None]), [1.5, np.nan]),
+        (pd.array([True, None], "boolean"), [1, np.nan]),
+        (pd.Categorical([1.125, 2.375]), [1.125, 2.375]),
+    ],
+)
+def test_stored_numbers_stay_and_only_whole_numbers_in_text_are_read(cells, expected):
+    found = typed(pd.DataFrame({"x": cells, "commas": ["1,5", "2,25"]}))["x"]
+    pd.testing.assert_series_equal(found, pd.Series(expected, name="x"), check_dtype=False)
+
+
+@pytest.mark.parametrize("cells", [[[1, 2], [3]], [{"a": 1}, {"a": 2}], [b"\xff", b"a"]])
+def test_odd_parquet_types_are_labels(cells, tmp_path):
+    CLEAN.assign(x=cells * 2).to_parquet(tmp_path / "t.parquet")
+    assert read(tmp_path / "t.parquet")["x"].factorize()[0].tolist() == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ({1: "Poor", 4: "Great"}, [1, 2, 3, 4]),
+        ({1: "a", 2: "Other", 3: "other", 4: "b"}, ["a", "other (2)", "other (3)", "b"]),
+    ],
+)
+def test_stata_labels_may_be_partial_or_repeated(labels, expected, tmp_path):
+    table = CLEAN.assign(x=[1, 2, 3, 4])
+    table.to_stata(tmp_path / "t.dta", write_index=False, version=118, value_labels={"x": labels})
+    assert read(tmp_path / "t.dta")["x"].tolist() == expected
+
+
+@pytest.mark.parametrize("word", ["−0.5", "€12", "≥65", "✓", "β"])
+def test_valid_utf8_is_never_misread(word, tmp_path):
+    (tmp_path / "t.csv").write_bytes((text := f"a,b\n1,{word}\n" + "2,other\n" * 200).encode())
+    assert sheets.read_text(tmp_path / "t.csv") == text
+
+
+def test_an_option_that_would_do_nothing_is_refused(tmp_path):
+    (tmp_path / "t.csv").write_text(TEXT, encoding="utf-8")
+    for table in (tmp_path / "t.csv", CLEAN):
+        with pytest.raises(EvtypeError, match="leave --sheet out"):
+            read(table, sheet="Data")
+    with pytest.raises(EvtypeError, match="leave --decimal out"):
+        read(CLEAN, decimal=",")

@@ -31,12 +31,14 @@ def test_effect_on_the_command_line(tmp_path):
         "Gaussian AB",
         "control is DRUG = no",
         "'ID' looks like",
+        "2 rows above the header",
         "Overlap",
         "Assumptions",
     ):
         assert words in result.stdout, result.stderr
     rows = pd.read_csv(tmp_path / "e.csv")
     assert len(rows) == 400 and rows["effect"].mean() == pytest.approx(0.2, abs=0.06)
+    assert rows["file_row"].tolist() == list(range(4, 404))
     assert np.array_equal(rows["if_control"] > 0.5, stones()["<i>case"] == "mild")
     assert "&lt;I&gt;CASE" in (page := (tmp_path / "e.html").read_text()) and "<I>" not in page
 
@@ -46,6 +48,19 @@ def test_covariates_decide_the_sign():
     adjusted = evtype.effect(stones(), covariates=["<i>case"], method="tarnet", **ROLES)
     assert crude.estimator.ate() == pytest.approx(-0.1)
     assert adjusted.estimator.ate() == pytest.approx(0.2, abs=0.03)
+
+
+def test_rows_and_columns_that_are_not_fitted_are_each_counted_once():
+    table = stones().astype(object).assign(ward="a")
+    table.iloc[:3, 1] = table.iloc[2:4, 2] = None
+    found = evtype.effect(table, covariates="ward", method="tarnet", **ROLES)
+    for words in ("2 rows have no cured", "2 rows have no drug", "'ward' never varies", "case, id"):
+        assert words in str(found)
+    assert found.rows["in_fit"].tolist() == [False] * 4 + [True] * 396
+    asked = evtype.ask(
+        "obs_probe", trap().assign(ward=1), experimental="how", n_contexts=2, **ROLES
+    )
+    assert "'ward' never varies" in str(asked)
 
 
 def test_the_output_never_overwrites_the_input(tmp_path):
