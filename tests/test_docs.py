@@ -22,6 +22,7 @@ from tests.stand_ins import stand_in_for_slurm, tiny_model
 
 PAGES = [
     "README.md",
+    "CHANGELOG.md",
     "tokenizer/README.md",
     *(f"docs/{p.name}" for p in sorted(ROOT.glob("docs/*.md"))),
 ]
