@@ -37,6 +37,3 @@ def explained() -> Iterator[None]:
             "There is not enough memory for this; what was saved before is intact. Use a smaller "
             "input, or train into a new folder with a lower training.micro_batch."
         ) from None
-
-
-memory_explained = explained

@@ -7,3 +7,10 @@ ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "experiments" / "results"
 # Trained runs, which studies share and git ignores.
 RUNS = ROOT / "runs"
+
+
+# Scripts lie in a folder for each study, but each has one short name, such as `experiments.dose`.
+__path__ += [
+    str(ROOT / "experiments" / name)
+    for name in ("evidence_study", "cure_study", "graph_study", "reports")
+]

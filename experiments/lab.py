@@ -13,16 +13,15 @@ import typer
 import evtype
 from evtype import stats
 from evtype.cli.console import progress_bars
+from evtype.experiment.jobs import Job, run_jobs, worker_devices
+from evtype.experiment.training import is_finished
 from evtype.progress import Progress, silent
+from evtype.results import write_table
 from evtype.runs.shipped import SHIPPED_FOLDER
-from evtype.scoring import LEAST_SQUARES, always_positive
+from evtype.scoring import LEAST_SQUARES
 from evtype.scoring.inference import estimate_rows
-from evtype.tables import write_table
-from evtype.workflows.jobs import Job, run_jobs, worker_devices
-from evtype.workflows.networks import network_of
-from evtype.workflows.train import is_finished
 from experiments import RESULTS, RUNS
-from experiments.cells import configs
+from experiments.study_runs import configs
 
 KINDS = ("trap", "agreeing", "unconfounded", "no_effect")
 PANEL = ["hit", "flat", "reversed", "false_effect", "ratio_true", "delta"]
@@ -107,8 +106,13 @@ class Lab:
         write_table(table, self.results / f"{name}.csv", digits=4)
 
 
+def always_positive(evidence, queries):
+    """Ignores the evidence: what a prior for positive effects would score."""
+    return 0.5 * queries.value
+
+
 def _work(config):
-    return config.training.steps * network_of(config).tokens_per_step() * config.model.n_parameters
+    return config.training.steps * config.tokens_per_step() * config.n_parameters
 
 
 def ship(folder, name):

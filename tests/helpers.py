@@ -4,11 +4,11 @@ from pathlib import Path
 
 import torch
 
-from evtype.lm.config import ModelConfig
-from evtype.lm.init import new_model
-from evtype.lm.reader import ModelReader
-from evtype.lm.readout import Readout
-from evtype.lm.tokenizer import Format
+from evtype.formats.format import Format
+from evtype.models.config import ModelConfig
+from evtype.models.init import new_model
+from evtype.models.reader import ModelReader
+from evtype.models.readout import Readout
 
 ROOT = Path(__file__).parent.parent
 EVTYPE = [sys.executable, "-m", "evtype"]

@@ -8,7 +8,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 import evtype
-from evtype.lm.wording import WORDINGS, completions
+from evtype.formats.grammars import WORDINGS
+from evtype.formats.wording import Wording
 
 # Starts each task of the array at once, on this machine.
 SBATCH = """\
@@ -35,7 +36,7 @@ for number in (signal.SIGTERM, signal.SIGUSR2):
 """
 
 
-CASE = next(evtype.Battery(n_worlds=1, n_rep=2).cases())
+CASE = next(evtype.Battery(n_worlds=1, n_rep=2).batches())
 SHAPES = {
     "gpt2": {"n_embd": 16, "n_layer": 2, "n_head": 2},
     "llama": {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2},
@@ -46,7 +47,7 @@ SHAPES = {
 def tiny_model(folder, kind="gpt2", build=AutoModelForCausalLM, **changes):
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    texts = [completions(CASE.evidence, CASE.queries, w)[0][0] for w in WORDINGS.values()]
+    texts = [Wording(name=w).completions(CASE.evidence, CASE.queries)[0][0] for w in WORDINGS]
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     tokenizer.train_from_iterator(texts, trainers.BpeTrainer(initial_alphabet=alphabet))
     PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from experiments.claims import CLAIMS
+from experiments.study_runs import configs
 
 from experiments import RESULTS, cure, cure_runs, figures, gpu, graphs, ledger, study
 from experiments.benchmarks.inputs import cladder_entries
-from experiments.cells import configs
-from experiments.claims import CLAIMS
 from experiments.effects import Desk
 from experiments.effects.__main__ import EXPERIMENTS, PUBLIC
 from experiments.lab import Lab
@@ -32,7 +32,7 @@ def test_the_paper_scale_has_the_same_runs_at_the_published_sizes():
     paper = configs("paper")
     assert paper.keys() == configs("laptop").keys()
     assert paper["positive-probe"] == paper["probe"] != paper["balanced-probe"]
-    assert paper["large-probe"].model.n_parameters > 9e8
+    assert paper["large-probe"].n_parameters > 9e8
 
 
 def test_the_ledger_is_that_of_the_committed_tables_and_finds_every_claim():

@@ -15,7 +15,7 @@ def _scoring_command(name: str, summary: str) -> Any:
         run: Annotated[
             str, Argument(help="A run, or a Hugging Face causal language model by name or folder.")
         ],
-        out: opt.Table = None,
+        out: opt.OutFile = None,
         condition: opt.Conditions = None,
         worlds: opt.Worlds = None,
         n_worlds: Annotated[
@@ -62,8 +62,8 @@ erase = _scoring_command("erase", "Score a run with its evidence erased, dosed, 
 
 
 def patch(
-    run: opt.Run,
-    out: opt.Table = None,
+    run: opt.RunArgument,
+    out: opt.OutFile = None,
     hook: Annotated[
         list[str] | None,
         Option(help="Such as z, or k+v for both at once.", show_default="resid_pre,k+v,read"),
@@ -130,7 +130,7 @@ def patch(
 
 
 def dissect(
-    run: opt.Run,
+    run: opt.RunArgument,
     out: Annotated[Path, Option(help="The folder for the tables.")],
     analysis: Annotated[
         list[str] | None, Option(help="Such as heads or circuit.", show_default="all")
@@ -162,8 +162,8 @@ def dissect(
 
 
 def cladder(
-    run: opt.Run,
-    out: opt.Table = None,
+    run: opt.RunArgument,
+    out: opt.OutFile = None,
     file: Annotated[
         Path | None, Option(help="CLadder's test-model-meta.json.", show_default="download it once")
     ] = None,

@@ -9,10 +9,10 @@ from typer import Argument, Option
 
 from evtype.errors import EvtypeError
 
-Run = Annotated[
+RunArgument = Annotated[
     str, Argument(help="A run's folder, a snapshot, or a shipped run, such as obs_probe.")
 ]
-Table = Annotated[Path | None, Option("--out", help="The CSV file to write.")]
+OutFile = Annotated[Path | None, Option("--out", help="The CSV file to write.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Worlds = Annotated[
     str | None,

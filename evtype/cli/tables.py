@@ -33,7 +33,7 @@ def effect(
             "cfr-mmd, discocate or partial-graph."
         ),
     ] = "auto",
-    out: opt.Table = None,
+    out: opt.OutFile = None,
     report: Annotated[Path | None, Option(help="An HTML page to write, with plots.")] = None,
     control: Annotated[str | None, Option(help="The label of the control arm.")] = None,
     treated: Annotated[str | None, Option(help="The label of the treated arm.")] = None,
@@ -74,7 +74,7 @@ def effect(
 
 
 def ask(
-    run: opt.Run,
+    run: opt.RunArgument,
     table: Table,
     treatment: Treatment,
     outcome: Outcome,
@@ -83,7 +83,7 @@ def ask(
     ],
     covariates: Annotated[str, Option(help="Other columns to show (a,b), all or none.")] = "all",
     marked: Annotated[str | None, Option(help="Another label of the experimental rows.")] = None,
-    out: opt.Table = None,
+    out: opt.OutFile = None,
     plot: Annotated[Path | None, Option(help="A picture to write: .png, .svg or .pdf.")] = None,
     n_contexts: Annotated[int, Option(help="Contexts to draw and average.")] = 1024,
     sheet: Sheet = None,

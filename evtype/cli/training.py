@@ -12,7 +12,7 @@ from evtype.cli.console import duration, print_table, progress_bars
 from evtype.errors import EvtypeError
 
 if TYPE_CHECKING:
-    from evtype.workflows.dry_run import Forecast
+    from evtype.experiment.forecast import Forecast
 
 
 def demo(

@@ -1,4 +1,4 @@
-"""Estimators that read numbers instead of tokens. Names are imported on first use."""
+"""Everything about a user's table. Names are imported on first use."""
 
 import lazy_loader
 

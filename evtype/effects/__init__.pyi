@@ -1,10 +1,10 @@
-from .abhte import ABHTE as ABHTE
-from .abhte import Baseline as Baseline
-from .disco import DiscoSCM as DiscoSCM
-from .discocate import DiscoCATE as DiscoCATE
+from .abduction.abhte import ABHTE as ABHTE
+from .abduction.abhte import Baseline as Baseline
+from .abduction.disco import DiscoSCM as DiscoSCM
+from .abduction.discocate import DiscoCATE as DiscoCATE
+from .abduction.trial import trial_protocol as trial_protocol
 from .measurements import Study as Study
 from .measurements import effect_error as effect_error
 from .measurements import factual_fit as factual_fit
-from .partial.estimator import PartialGraph as PartialGraph
-from .partial.measure import intervention_gap as intervention_gap
-from .trial import trial_protocol as trial_protocol
+from .partial_graph.estimator import PartialGraph as PartialGraph
+from .partial_graph.measure import intervention_gap as intervention_gap

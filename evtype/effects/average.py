@@ -12,9 +12,9 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit, stdtrit
 from torch import Tensor
 
-from evtype.effects.baselines import Plain, TwoHeads
+from evtype.effects.abduction.baselines import Plain, TwoHeads
+from evtype.effects.abduction.fitting import Recipe, Rows, fit_networks
 from evtype.effects.design import Design, Units
-from evtype.effects.fitting import Recipe, Rows, fit_networks
 from evtype.effects.sample import Sample
 from evtype.settings import Settings
 
@@ -43,7 +43,7 @@ class Average(Settings):
 
 
 @dataclass(frozen=True)
-class Scores:
+class RowScores:
     """For each row: its chance of treatment, and a score whose mean is the effect."""
 
     t: Float[np.ndarray, " row"]
@@ -80,7 +80,7 @@ def folds(t: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
     return order.argsort() % n_folds
 
 
-def doubly_robust(samples: Sequence[Sample], seed: int = 0) -> list[Scores]:
+def doubly_robust(samples: Sequence[Sample], seed: int = 0) -> list[RowScores]:
     """Each row's nuisances come from networks that never saw it, not even for stopping."""
     designs = [Design.of(sample.x) for sample in samples]
     inputs = [design(sample.x) for design, sample in zip(designs, samples, strict=True)]
@@ -140,9 +140,9 @@ def _calibrated(t: np.ndarray, log_odds: np.ndarray) -> Float[np.ndarray, " row"
 
 def _scores(
     sample: Sample, control: np.ndarray, treated: np.ndarray, log_odds: np.ndarray
-) -> Scores:
+) -> RowScores:
     y, t, chance = sample.y, sample.t, _calibrated(sample.t, log_odds)
     score = treated - control
     for sign, weight, mean in [(1, t / chance, treated), (-1, (1 - t) / (1 - chance), control)]:
         score = score + sign * weight / weight.mean() * (y - mean)
-    return Scores(t, chance, score)
+    return RowScores(t, chance, score)

@@ -9,9 +9,9 @@ from jaxtyping import Float
 from pandas.api.types import is_numeric_dtype
 from torch import Tensor
 
+from evtype.effects.tables.arms import shown
 from evtype.errors import EvtypeError
 from evtype.settings import Settings
-from evtype.tables.arms import shown
 
 MAX_LEVELS, MAX_INPUTS, MAX_CELLS = 200, 2000, 5 * 10**8
 RAMPS_EACH, RAMPS_IN_ALL = 12, 360

@@ -12,14 +12,14 @@ from jaxtyping import Float
 from pydantic import Field
 from torch import Tensor
 
-from evtype.effects.average import Average, Scores, doubly_robust
+from evtype.effects.average import Average, RowScores, doubly_robust
 from evtype.effects.design import Design, Units
 from evtype.effects.sample import Sample, as_covariates, as_sample
+from evtype.effects.tables.arms import Label, find_label
 from evtype.errors import EvtypeError, require_one_of
 from evtype.files import Output, check_output
 from evtype.runs.checkpoint import load_checkpoint, save_checkpoint
 from evtype.settings import Settings
-from evtype.tables.arms import Label, find_label
 
 SIGNATURE = "evtype estimator"
 
@@ -61,7 +61,7 @@ class Saved(_Parameters):
     fitted_: Fitted
     tensors_: dict[str, Tensor]
     # Of each fitted row, and which of the given rows were fitted. These two are not saved.
-    scores_: Scores | None
+    scores_: RowScores | None
     used_: np.ndarray
 
     @property

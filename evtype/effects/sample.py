@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
+from evtype.effects.tables.arms import Label, as_numbers, one_spelling, shown, two_labels
+from evtype.effects.tables.cells import typed
+from evtype.effects.tables.names import no_column
 from evtype.errors import EvtypeError
-from evtype.tables.arms import Label, as_numbers, one_spelling, shown, two_labels
-from evtype.tables.cells import typed
-from evtype.tables.names import no_column
 
 MIN_PER_ARM = 10
 # An outcome is piled if one value has this share of all rows, or of one arm's.

@@ -51,10 +51,6 @@ class EvidenceConfig(Settings):
     def n_probes(self) -> int:
         return self.probes or DEFAULT_COUNTS[self.type][1]
 
-    @property
-    def n_records(self) -> int:
-        return self.n_passive + self.n_probes
-
 
 def draw_records(
     worlds: Worlds, target: Int[np.ndarray, "context record"], resolution: float, draws: Draws

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence.contexts import SPARE_PASSIVE, EvidenceConfig
-from evtype.evidence.records import Evidence, Spare
+from evtype.evidence.records import PER_RECORD, Evidence, Spare
 from evtype.worlds import PASSIVE
 
 # The name of a built-in condition, or a function of your own.
@@ -28,12 +29,10 @@ def _keep(evidence: Evidence, mask: Bool[np.ndarray, "context record"]) -> Evide
 
 
 def _join(first: Evidence, second: Evidence) -> Evidence:
-    return replace(
-        first,
-        values=np.hstack([first.values, second.values]),
-        target=np.hstack([first.target, second.target]),
-        record_id=np.hstack([first.record_id, second.record_id]),
-    )
+    both: dict[str, Any] = {
+        name: np.hstack([getattr(first, name), getattr(second, name)]) for name in PER_RECORD
+    }
+    return replace(first, **both)
 
 
 def _replace_passive(
@@ -139,12 +138,10 @@ def _checked(edited: object, original: Evidence, name: str) -> Evidence:
             f"The edit {name} returned {type(edited).__name__}; it must return evidence, such as "
             "dataclasses.replace(evidence, values=...)."
         )
-    shapes = [np.shape(part) for part in (edited.values, edited.target, edited.record_id)]
-    records = (len(original), *shapes[0][1:2])
-    if shapes != [(*records, original.values.shape[2]), records, records]:
+    if (shape := edited.values.shape)[::2] != original.values.shape[::2]:
         raise EvtypeError(
-            f"The edit {name} gave values, target and record_id of shapes {shapes}. Keep all "
-            f"{len(original)} contexts and their variables, and pick records with `reorder`."
+            f"The edit {name} gave values of shape {shape}. Keep all {len(original)} contexts and "
+            "their variables, and pick records with `reorder`."
         )
     if not np.isfinite(edited.values).all():
         raise EvtypeError(f"The edit {name} gave values that are not finite; drop such records.")

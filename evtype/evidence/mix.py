@@ -43,17 +43,13 @@ class MixConfig(Settings):
         """At most this many times as many shapes of batch as without the mix."""
         return (1 + len({*self.passive})) * (1 + len({*self.probes})) * (1 + (self.binary > 0))
 
-    def mean_records(self, evidence: EvidenceConfig) -> float:
-        varied = np.mean(self.passive or evidence.n_passive) + np.mean(
-            self.probes or evidence.n_probes
-        )
-        return float(self.vary_until * varied + (1 - self.vary_until) * evidence.n_records)
+    def mean_counts(self, evidence: EvidenceConfig) -> tuple[float, float]:
+        pairs = [(self.passive, evidence.n_passive), (self.probes, evidence.n_probes)]
+        passive, probes = (n + self.vary_until * float(np.mean(own or n) - n) for own, n in pairs)
+        return passive, probes
 
     def most_counts(self, evidence: EvidenceConfig) -> tuple[int, int]:
         return max((evidence.n_passive, *self.passive)), max((evidence.n_probes, *self.probes))
-
-    def most_records(self, evidence: EvidenceConfig) -> int:
-        return sum(self.most_counts(evidence))
 
 
 def disturb(evidence: Evidence, mix: MixConfig, draws: Draws, is_binary: bool) -> Evidence:

@@ -1,19 +1,26 @@
 """Records and queries as numbers, before any token exists."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from evtype.worlds import PASSIVE
+from evtype.errors import EvtypeError, require_one_of
+from evtype.worlds.model import PASSIVE, PerContext
 
 
-class PerContext:
-    """Indexing a batch picks contexts from every field."""
+class RecordKind(NamedTuple):
+    has_target: bool  # Whether one variable of the record was set.
+    row_sets: tuple[str, ...]  # The names by which patching chooses such records.
 
-    def __getitem__(self, index: slice | np.ndarray | list[int]) -> Self:
-        return type(self)(**{k: v if v is None else v[index] for k, v in vars(self).items()})
+
+KINDS = {
+    "passive": RecordKind(False, ("obs", "passive")),
+    "experiment": RecordKind(True, ("probe",)),
+}
+KIND_NAMES, HAS_TARGET = np.array([*KINDS]), np.array([kind.has_target for kind in KINDS.values()])
+PER_RECORD = ("values", "target", "kind", "record_id")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +43,8 @@ class Evidence(PerContext):
     values: Float[np.ndarray, "context record variable"]
     # The column that was set, or PASSIVE.
     target: Int[np.ndarray, "context record"]
+    # A name in KINDS. If only `target` is given or changed, the kind follows it.
+    kind: Any = None
     # Follows a record through edits, which tells whether two contexts line up.
     record_id: Int[np.ndarray, "context record"]
     names: Int[np.ndarray, "context variable"]
@@ -45,6 +54,40 @@ class Evidence(PerContext):
     spare: Spare | None = None
     # What this evidence was before a condition was applied to it.
     original: "Evidence | None" = None
+    # The kinds as they were last checked, which tells whether an edit changed them or the targets.
+    _checked: Any = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        target, shape = np.asarray(self.target), np.shape(self.values)
+        if len(shape) != 3 or {target.shape, np.shape(self.record_id)} != {shape[:2]}:
+            raise EvtypeError(
+                f"The values have shape {shape}, the targets {target.shape} and the record ids "
+                f"{np.shape(self.record_id)}. Give one of each per record; pick records with `reorder`."
+            )
+        if target.dtype.kind != "i" or ((target < PASSIVE) | (target >= shape[2])).any():
+            raise EvtypeError(
+                f"A record's target must be a whole number: -1 if it is passive, or else the "
+                f"column that was set, from 0 to {shape[2] - 1}. These have {np.unique(target)}."
+            )
+        kind, implied = self.kind, np.where(target == PASSIVE, "passive", "experiment")
+        may_follow = np.array_equal(kind, self._checked)
+        if may_follow and np.shape(kind) != target.shape:
+            kind = implied
+        for name in np.setdiff1d(kind, KIND_NAMES):
+            require_one_of("kind of record", str(name), KINDS)
+        fits = np.shape(kind) == target.shape and HAS_TARGET[_numbered(kind)] == (target != PASSIVE)
+        if not may_follow and not np.all(fits):
+            raise EvtypeError(
+                "Each record needs one kind, which fits its target: -1 for a passive record, and a "
+                "column for an experiment. Change the targets too."
+            )
+        vars(self).update(
+            kind=np.where(fits, kind, implied), _checked=np.where(fits, kind, implied)
+        )
+
+    @property
+    def kind_number(self) -> Int[np.ndarray, "context record"]:
+        return _numbered(self.kind)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -67,9 +110,11 @@ class Evidence(PerContext):
     def reorder(self, order: Int[np.ndarray, "context new_record"]) -> "Evidence":
         """Keep the records at these places, in this order."""
         at = np.arange(len(self))[:, None], order
-        return replace(
-            self, values=self.values[at], target=self.target[at], record_id=self.record_id[at]
-        )
+        return replace(self, **{name: getattr(self, name)[at] for name in PER_RECORD})
+
+
+def _numbered(kind: Any) -> Int[np.ndarray, "context record"]:
+    return (np.asarray(kind)[..., None] == KIND_NAMES).argmax(-1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +131,11 @@ class Queries(PerContext):
     ) -> "Queries":
         asked = np.broadcast_to(outcome[:, None], value.shape)
         return Queries(value=value, outcome=asked, seen=np.zeros(value.shape, dtype=bool))
+
+    def one_by_one(self, evidence: Evidence) -> tuple[Evidence, "Queries"]:
+        """Each query with a copy of its context."""
+        each = evidence[np.arange(len(evidence)).repeat(self.value.shape[1])]
+        return each, Queries(**{name: array.reshape(-1, 1) for name, array in vars(self).items()})
 
 
 def snap(values: Float[np.ndarray, "..."], resolution: float) -> Float[np.ndarray, "..."]:

@@ -23,11 +23,11 @@ from torch import Tensor
 
 from evtype.errors import EvtypeError
 from evtype.evidence import Condition, Evidence, Queries, under
-from evtype.lm.config import ModelConfig
-from evtype.lm.gpt import frequencies
-from evtype.lm.layout import NOTHING, SLOTS_PER_RECORD, Layout, lay_out
-from evtype.lm.prompts import Tree
-from evtype.lm.reader import ModelReader
+from evtype.formats.layout import NOTHING, SLOTS_PER_RECORD, Layout
+from evtype.formats.tree import Tree
+from evtype.models.config import ModelConfig
+from evtype.models.gpt import frequencies
+from evtype.models.reader import ModelReader
 
 Place = Int[Tensor, "context pos #head 2"]
 
@@ -52,9 +52,7 @@ def align(
     versions: dict[Condition | None, Evidence] = {None: evidence}
     versions |= {donor: under(donor, evidence) for donor in donors}
     prompts = {donor: reader.prompts(each, queries) for donor, each in versions.items()}
-    layouts = [
-        lay_out(versions[d], queries, reader.readout.form, p.tree) for d, p in prompts.items()
-    ]
+    layouts = [reader.readout.form.layout(versions[d], queries, p.tree) for d, p in prompts.items()]
     tokens, tree = {donor: each.tokens for donor, each in prompts.items()}, prompts[None].tree
     if all(np.array_equal(each.slot, layouts[0].slot) for each in layouts):
         return Aligned(tokens, {}, layouts[0], tree)
@@ -72,7 +70,7 @@ def align(
         [first[:, : tree.n_context], first[:, starts[1] :], first[:, tree.n_context : starts[1]]]
     )
     all_tokens = np.hstack(list(tokens.values()))
-    distance = np.concatenate([p.tree.position - p.tree.n_context for p in prompts.values()])
+    distance = np.concatenate([p.tree.depth - p.tree.n_context for p in prompts.values()])
     places, union = {}, np.take_along_axis(keys, first, 1)
     for donor, start, end in zip(prompts, starts, starts[1:], strict=False):
         found = pd.Index(keys[:, start:end].ravel()).get_indexer(union.ravel()).reshape(first.shape)
@@ -96,7 +94,7 @@ def _unordered(tree: Tree, length: int) -> Tree:
     sees = np.pad(tree.sees, (added, 0))
     sees[:, : tree.n_context + added] = True
     query = np.pad(tree.query, (added, 0), constant_values=-1)
-    return Tree(np.zeros(length, dtype=int), sees, query, tree.answer_rows + added)
+    return Tree(np.zeros(length, dtype=int), sees, query, tree.answer_positions + added)
 
 
 def rotated(

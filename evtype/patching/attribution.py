@@ -9,26 +9,26 @@ from jaxtyping import Float
 from torch import Tensor
 
 from evtype.errors import EvtypeError
+from evtype.patching.cache import ActivationCache, Trace
 from evtype.patching.edits import Variant, with_donor
-from evtype.patching.scene import Scene, Trace
 from evtype.patching.taps import Patcher
 
 Gradients = dict[tuple[str, int], Tensor]
 
 
 def linearised_answers(
-    scene: Scene, variants: Sequence[Variant]
+    cache: ActivationCache, variants: Sequence[Variant]
 ) -> Float[Tensor, "variant context query"]:
     """Unedited answers, tilted by the first-order change that each variant makes to their slope."""
-    readout = scene.reader.readout
+    readout = cache.reader.readout
     if readout.decoding == "greedy":
         raise EvtypeError("Greedy answers have no gradient; use the expectation readout.")
-    if scene.prompts.places:
+    if cache.prompts.places:
         raise EvtypeError("This donor moves tokens, which has no gradient; use the exact method.")
     with torch.enable_grad():
-        trace = scene.record(gradients=True)
+        trace = cache.record(gradients=True)
         answers, _ = readout.read(trace.logits)
-        x = torch.tensor(scene.queries.value).to(answers)
+        x = torch.tensor(cache.queries.value).to(answers)
         # Contexts do not meet, so the gradient of the sum holds each context's own.
         total = (answers * x).sum()
     found = torch.autograd.grad(total, list(trace.activations.values()), retain_graph=True)
@@ -36,13 +36,13 @@ def linearised_answers(
     with torch.no_grad():
         change = answers.new_zeros(len(variants), len(answers), 1)
         for index, variant in enumerate(variants):
-            patcher = Patcher(scene, [edit.patch(scene) for edit in with_donor(variant)])
+            patcher = Patcher(cache, [edit.patch(cache) for edit in with_donor(variant)])
             edited = [at for at in trace.activations if at in patcher.writes or at in patcher.paths]
             if not patcher.writes.keys() <= shared.keys():
                 raise EvtypeError("A knockout has no linear estimate; use the exact method.")
             gradients = shared | _behind_overwrites(total, trace, patcher, edited)
             for hook, layer in edited:
-                own = scene.trace().activations[hook, layer]
+                own = cache.trace().activations[hook, layer]
                 moved = patcher(layer, hook, own) - own
                 change[index, :, 0] += (moved * gradients[hook, layer]).flatten(1).sum(1)
         return answers + change * x / x.square().sum(1, keepdim=True).clamp(min=1e-12)

@@ -10,14 +10,14 @@ from jaxtyping import Float
 
 from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence import Condition, condition_name, under
-from evtype.lm.reader import ModelReader
+from evtype.models.reader import ModelReader
 from evtype.patching.attribution import linearised_answers
+from evtype.patching.cache import ActivationCache
 from evtype.patching.edits import Read, Variant, edits_of, sole_donor, with_donor
-from evtype.patching.engine import edited_answers, scenes_for
+from evtype.patching.engine import caches_for, edited_answers
 from evtype.patching.plan import plan
-from evtype.patching.scene import Scene
 from evtype.progress import Progress, silent
-from evtype.scoring import Battery, Case, score_readers
+from evtype.scoring import Battery, EvalBatch, score_readers
 from evtype.settings import choices
 
 GUARD = 0.05
@@ -68,12 +68,12 @@ class Bench:
             )
         return Bench(reader, battery.replace(context_set=battery.context_set + 1), worlds, progress)
 
-    def cases(self, task: str) -> Iterator[Case]:
+    def batches(self, task: str) -> Iterator[EvalBatch]:
         done = 0
-        for case in self.battery.cases(self.worlds):
+        for batch in self.battery.batches(self.worlds):
             self.progress(task, done, len(self.worlds))
-            yield case
-            done += len(case.ids)
+            yield batch
+            done += len(batch.ids)
         self.progress(task, done, len(self.worlds))
 
     def slopes(
@@ -113,21 +113,21 @@ class Bench:
         self, numbered: dict[int, Any], recipient: Condition, donor: Condition, method: Method
     ) -> pd.DataFrame:
         parts, variants = [], list(numbered.values())
-        for case in self.cases("Patching"):
+        for batch in self.batches("Patching"):
             answers, outcomes = [], []
-            evidence = under(recipient, case.evidence)
-            for scene in scenes_for(self.reader, evidence, case.queries, variants):
-                edited = METHODS[method](scene, variants)
-                ends = [self._unedited(scene, None), self._unedited(scene, donor)]
+            evidence = under(recipient, batch.evidence)
+            for cache in caches_for(self.reader, evidence, batch.queries, variants):
+                edited = METHODS[method](cache, variants)
+                ends = [self._unedited(cache, None), self._unedited(cache, donor)]
                 answers.append(np.concatenate([ends, edited.double().cpu().numpy()]))
-                outcomes.append([_fixed_release(scene, edits, donor) for edits in variants])
+                outcomes.append([_fixed_release(cache, edits, donor) for edits in variants])
             own, other, *patched = (
-                case.slope(case.curve(each)) * orientation(case)
+                batch.slope(batch.curve(each)) * orientation(batch)
                 for each in np.concatenate(answers, 1)
             )
             columns = {
                 "variant": np.repeat(list(numbered), len(own)),
-                "world": np.tile(case.ids, len(variants)),
+                "world": np.tile(batch.ids, len(variants)),
                 "slope_recipient": np.tile(own, len(variants)),
                 "slope_donor": np.tile(other, len(variants)),
                 "slope_patched": np.concatenate(patched),
@@ -137,11 +137,11 @@ class Bench:
         return pd.concat(parts)
 
     def _unedited(
-        self, scene: Scene, donor: Condition | None
+        self, cache: ActivationCache, donor: Condition | None
     ) -> Float[np.ndarray, "context query"]:
-        if donor is None or donor in scene.prompts.tokens:
-            return self.reader.answers(scene.trace(donor).logits, scene.evidence).value
-        return self.reader(under(donor, scene.evidence), scene.queries).value
+        if donor is None or donor in cache.prompts.tokens:
+            return self.reader.answers(cache.trace(donor).logits, cache.evidence).value
+        return self.reader(under(donor, cache.evidence), cache.queries).value
 
     def release(
         self,
@@ -154,14 +154,14 @@ class Bench:
         return with_release(self.slopes(variants, recipient, donor, method), self.least)
 
 
-def orientation(case: Case) -> Float[np.ndarray, " world"]:
-    return np.where(case.slope_true < 0, -1.0, 1.0)
+def orientation(batch: EvalBatch) -> Float[np.ndarray, " world"]:
+    return np.where(batch.slope_true < 0, -1.0, 1.0)
 
 
-def _fixed_release(scene: Scene, edits: Variant, donor: Condition) -> float:
+def _fixed_release(cache: ActivationCache, edits: Variant, donor: Condition) -> float:
     """0 or 1 if the wiring alone decides the result, whatever the weights; else NaN."""
-    like, _, row, _ = plan(scene, edits_of(edits))
-    return {None: 0, donor: 1}.get(like, np.nan) if row is None else np.nan
+    like, _, start, _ = plan(cache, edits_of(edits))
+    return {None: 0, donor: 1}.get(like, np.nan) if start is None else np.nan
 
 
 def describe(variant: Variant) -> dict[str, Any]:
@@ -198,7 +198,7 @@ def with_release(slopes: pd.DataFrame, least: int = MIN_WORLDS) -> pd.DataFrame:
             f"{n_worlds}. {MORE_WORLDS}"
         )
     table = slopes.assign(
-        # Rounding leaves fixed cells at exactly 0 or 1, whatever the last bits of the sums were.
+        # Rounding leaves fixed variants at exactly 0 or 1, whatever the last bits of the sums were.
         release=release.mask(slopes["fixed"], release.round().abs()),
         worlds_set_aside=n_worlds - n_passing,
     )[passes]

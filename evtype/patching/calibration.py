@@ -9,10 +9,10 @@ from torch import Tensor
 
 from evtype.errors import require_one_of
 from evtype.evidence import Condition, under
-from evtype.lm.reader import ModelReader
+from evtype.models.reader import ModelReader
+from evtype.patching.cache import caches
 from evtype.patching.edits import Means, Steer
-from evtype.patching.engine import scenes_for
-from evtype.patching.scene import scenes
+from evtype.patching.engine import caches_for
 from evtype.patching.sites import HOOKS, Site
 from evtype.scoring import Battery
 
@@ -31,17 +31,19 @@ def mean_activations(
     hooks: Collection[str],
     condition: Condition = "as_trained",
 ) -> Means:
-    """Each row's mean activation, over calibration worlds like the battery's."""
+    """Each position's mean activation, over calibration worlds like the battery's."""
     for hook in hooks:
         require_one_of("hook", hook, HOOKS)
     sums: dict[int, dict[tuple[str, int], Tensor]] = defaultdict(dict)
     counts: dict[int, int] = defaultdict(int)
-    for case in _calibration(battery).cases():
-        for scene in scenes(reader, under(condition, case.evidence), case.queries, hooks):
-            n_contexts, n_rows = scene.trace().tokens.shape
-            counts[n_rows] += n_contexts
-            for at, activation in scene.trace().activations.items():
-                sums[n_rows][at] = activation.sum(0, keepdim=True) + sums[n_rows].get(at, 0)
+    for batch in _calibration(battery).batches():
+        for cache in caches(reader, under(condition, batch.evidence), batch.queries, hooks):
+            n_contexts, n_positions = cache.trace().tokens.shape
+            counts[n_positions] += n_contexts
+            for at, activation in cache.trace().activations.items():
+                sums[n_positions][at] = activation.sum(0, keepdim=True) + sums[n_positions].get(
+                    at, 0
+                )
     return {
         n: {at: total / counts[n] for at, total in totals.items()} for n, totals in sums.items()
     }
@@ -51,10 +53,10 @@ def mean_direction(
     reader: ModelReader, battery: Battery, site: Site, donor: Condition = "zero"
 ) -> Float[Tensor, "*feature"]:
     """The donor's activation minus the original, averaged over the site in calibration worlds."""
-    sums, n_rows = [], 0
-    for case in _calibration(battery).cases():
-        for scene in scenes_for(reader, case.evidence, case.queries, [Steer(site, donor=donor)]):
-            change = scene.trace(donor).at(site) - scene.trace().at(site)
-            sums.append((change * scene.mask(site)).sum((0, 1)))
-            n_rows += int(scene.as_computed(site, scene.rows(site.rows)).sum())
-    return torch.stack(sums).sum(0) / max(n_rows, 1)
+    sums, n_positions = [], 0
+    for batch in _calibration(battery).batches():
+        for cache in caches_for(reader, batch.evidence, batch.queries, [Steer(site, donor=donor)]):
+            change = cache.trace(donor).at(site) - cache.trace().at(site)
+            sums.append((change * cache.mask(site)).sum((0, 1)))
+            n_positions += int(cache.as_computed(site, cache.rows(site.rows)).sum())
+    return torch.stack(sums).sum(0) / max(n_positions, 1)

@@ -11,28 +11,28 @@ from torch import Tensor
 
 from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence import Condition, condition_name
-from evtype.patching.scene import Scene
+from evtype.patching.cache import ActivationCache
 from evtype.patching.sites import Site
 from evtype.patching.taps import Patch, PathPatch
 
 DEFAULT_DONOR = "zero"
-# For each number of rows in a prompt, the mean activation at each hook and layer.
+# For each number of positions in a prompt, the mean activation at each hook and layer.
 Means = Mapping[int, Mapping[tuple[str, int], Float[Tensor, "1 pos ..."]]]
 
 
 class Edit(Protocol):
     @property
     def site(self) -> Site: ...
-    def patch(self, scene: Scene) -> Patch | PathPatch: ...
+    def patch(self, cache: ActivationCache) -> Patch | PathPatch: ...
 
 
-def _write(scene: Scene, site: Site, value: Tensor, adds: bool = False) -> Patch:
-    return Patch(site.hook, site.layer, scene.mask(site), value, adds)
+def _write(cache: ActivationCache, site: Site, value: Tensor, adds: bool = False) -> Patch:
+    return Patch(site.hook, site.layer, cache.mask(site), value, adds)
 
 
-def _copy(scene: Scene, site: Site, donor: Condition | None) -> Patch:
-    origin = scene.trace(donor)
-    return Patch(site.hook, site.layer, scene.mask(site), origin.at(site), origin=origin)
+def _copy(cache: ActivationCache, site: Site, donor: Condition | None) -> Patch:
+    origin = cache.trace(donor)
+    return Patch(site.hook, site.layer, cache.mask(site), origin.at(site), origin=origin)
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class Transplant:
     site: Site
     donor: Condition | None = None
 
-    def patch(self, scene: Scene) -> Patch:
-        return _copy(scene, self.site, self.donor)
+    def patch(self, cache: ActivationCache) -> Patch:
+        return _copy(cache, self.site, self.donor)
 
 
 @dataclass(frozen=True)
@@ -55,38 +55,38 @@ class Resample:
 
     site: Site
 
-    def patch(self, scene: Scene) -> Patch:
-        return _copy(scene, self.site, "other_world")
+    def patch(self, cache: ActivationCache) -> Patch:
+        return _copy(cache, self.site, "other_world")
 
 
 @dataclass(frozen=True)
 class Zero:
     site: Site
 
-    def patch(self, scene: Scene) -> Patch:
-        return _write(scene, self.site, torch.zeros((), device=scene.reader.device))
+    def patch(self, cache: ActivationCache) -> Patch:
+        return _write(cache, self.site, torch.zeros((), device=cache.reader.device))
 
 
 @dataclass(frozen=True)
 class Mean:
-    """Put in each row's mean over other worlds, from `mean_activations`."""
+    """Put in each position's mean over other worlds, from `mean_activations`."""
 
     site: Site
     means: Means = field(repr=False)
 
-    def patch(self, scene: Scene) -> Patch:
-        n_rows = scene.trace().tokens.shape[1]
-        if (self.site.hook, self.site.layer) not in self.means.get(n_rows, {}):
+    def patch(self, cache: ActivationCache) -> Patch:
+        n_positions = cache.trace().tokens.shape[1]
+        if (self.site.hook, self.site.layer) not in self.means.get(n_positions, {}):
             raise EvtypeError(
-                f"There is no mean of {self.site.hook} for prompts of {n_rows} rows; compute the "
-                "means for this hook, with the battery and condition that you are scoring."
+                f"There is no mean of {self.site.hook} for prompts of {n_positions} tokens; "
+                "compute the means for this hook, with the battery and condition being scored."
             )
-        return _write(scene, self.site, self.means[n_rows][self.site.hook, self.site.layer])
+        return _write(cache, self.site, self.means[n_positions][self.site.hook, self.site.layer])
 
 
 @dataclass(frozen=True)
 class Knockout:
-    """Stop a pattern's rows from attending to the rows `source`. The rest is renormalised."""
+    """Stop a pattern's readers from attending to the row set `source`. The rest is renormalised."""
 
     site: Site
     source: str = "obs"
@@ -94,12 +94,12 @@ class Knockout:
     def __post_init__(self) -> None:
         require_one_of("hook for a knockout", self.site.hook, ["pattern"])
 
-    def patch(self, scene: Scene) -> Patch:
-        # `<bos>` is never cut off: every row sees it, so none is left with nothing to attend to.
-        source = scene.rows(self.source) & ~scene.rows("bos")
+    def patch(self, cache: ActivationCache) -> Patch:
+        # `<bos>` is never cut off: all see it, so none is left with nothing to attend to.
+        source = cache.rows(self.source) & ~cache.rows("bos")
         if not source.any():
             raise EvtypeError("Attention to <bos> cannot be knocked out; choose other source rows.")
-        mask = scene.mask(self.site) & source[:, None, None]
+        mask = cache.mask(self.site) & source[:, None, None]
         return Patch(
             "attn_scores", self.site.layer, mask, torch.tensor(-torch.inf, device=mask.device)
         )
@@ -122,29 +122,31 @@ class Steer:
         if self.site.hook == "pattern":
             raise EvtypeError("A pattern has no directions; steer q or k, or use a Knockout.")
 
-    def patch(self, scene: Scene) -> Patch:
+    def patch(self, cache: ActivationCache) -> Patch:
         if self.direction is None:
             return _write(
-                scene, self.site, self.dose * shift(scene, self.site, self.donor), adds=True
+                cache, self.site, self.dose * shift(cache, self.site, self.donor), adds=True
             )
-        own = scene.trace().at(self.site)
+        own = cache.trace().at(self.site)
         direction = torch.as_tensor(self.direction).to(own)
         if direction.shape not in (own.shape[2:], own.shape[-1:]):
             raise EvtypeError(
                 f"The direction has shape {tuple(direction.shape)}; "
                 f"at {self.site.hook} it must have {tuple(own.shape[2:])}."
             )
-        return _write(scene, self.site, self.dose * direction, adds=True)
+        return _write(cache, self.site, self.dose * direction, adds=True)
 
 
-def shift(scene: Scene, site: Site, donor: Condition | None) -> Float[Tensor, "context pos ..."]:
-    """The donor's activation minus the context's own, averaged over the site's rows.
+def shift(
+    cache: ActivationCache, site: Site, donor: Condition | None
+) -> Float[Tensor, "context pos ..."]:
+    """The donor's activation minus the context's own, averaged over the site's positions.
 
     The context and each query are averaged apart, so that no prompt learns of another's query.
     """
-    change = scene.trace(donor).at(site) - scene.trace().at(site)
-    query = scene.as_computed(site, scene.reader.tensor(scene.prompts.tree.query[None].copy()))[0]
-    weight = (query[:, None] == query) & scene.as_computed(site, scene.rows(site.rows))[:, None]
+    change = cache.trace(donor).at(site) - cache.trace().at(site)
+    query = cache.as_computed(site, cache.reader.tensor(cache.prompts.tree.query[None].copy()))[0]
+    weight = (query[:, None] == query) & cache.as_computed(site, cache.rows(site.rows))[:, None]
     weight = weight / weight.sum(-1, keepdim=True).clamp(min=1)
     return torch.einsum("cpr,cr...->cp...", weight, change)
 
@@ -170,13 +172,13 @@ class Path:
                 f"A path starts at one or more z sites below layer {self.site.layer}."
             )
 
-    def patch(self, scene: Scene) -> PathPatch:
+    def patch(self, cache: ActivationCache) -> PathPatch:
         site, senders = self.site, []
         for sender in self.senders:
-            sender.check(scene.reader.model.config)
-            whole = _copy(scene, sender, self.donor)
-            senders.append(replace(whole, mask=whole.mask & scene.rows(site.rows)[..., None, None]))
-        return PathPatch(site.hook, site.layer, scene.mask(site), site.head, senders)
+            sender.check(cache.reader.model.config)
+            whole = _copy(cache, sender, self.donor)
+            senders.append(replace(whole, mask=whole.mask & cache.rows(site.rows)[..., None, None]))
+        return PathPatch(site.hook, site.layer, cache.mask(site), site.head, senders)
 
 
 @dataclass(frozen=True)
@@ -185,13 +187,13 @@ class Hold:
 
     site: Site
 
-    def patch(self, scene: Scene) -> Patch:
-        return _copy(scene, self.site, None)
+    def patch(self, cache: ActivationCache) -> Patch:
+        return _copy(cache, self.site, None)
 
 
 @dataclass(frozen=True)
 class Read:
-    """Edit one layer's keys and values at `rows`, as all other rows read them.
+    """Edit one layer's keys and values at `rows`, as all other positions read them.
 
     A plain edit also changes what these rows read of each other, and so carries into later
     layers. Holding their own attention output leaves only the reading done in this layer.

@@ -9,40 +9,40 @@ from einops import reduce
 
 from evtype.evidence import Condition, under
 from evtype.patching.bench import Bench, describe
+from evtype.patching.cache import ActivationCache, caches
 from evtype.patching.edits import Variant
-from evtype.patching.engine import edited_logits, scenes_for
-from evtype.patching.scene import Scene, scenes
+from evtype.patching.engine import caches_for, edited_logits
 from evtype.patching.sites import Site
 
 
 def attention_mass(
     bench: Bench, sources: Sequence[str], readers: str = "last", condition: Condition = "as_trained"
 ) -> pd.DataFrame:
-    """How much the rows `readers` attend to each row set, by world, layer and head.
+    """How much the positions `readers` attend to each row set, by world, layer and head.
 
     In the last layer only rows that predict an answer count; with none among `readers` it is NaN.
     """
     config, parts = bench.reader.model.config, []
-    for case in bench.cases("Reading attention"):
-        found = scenes(bench.reader, under(condition, case.evidence), case.queries, ["pattern"])
-        mass = torch.cat([_mass(scene, sources, readers) for scene in found]).cpu().numpy()
-        per_world = reduce(mass, "(world rep) ... -> world ...", "mean", world=len(case.ids))
+    for batch in bench.batches("Reading attention"):
+        found = caches(bench.reader, under(condition, batch.evidence), batch.queries, ["pattern"])
+        mass = torch.cat([_mass(cache, sources, readers) for cache in found]).cpu().numpy()
+        per_world = reduce(mass, "(world rep) ... -> world ...", "mean", world=len(batch.ids))
         index = pd.MultiIndex.from_product(
-            [case.ids.tolist(), range(config.layers), range(config.heads), sources],
+            [batch.ids.tolist(), range(config.layers), range(config.heads), sources],
             names=["world", "layer", "head", "rows"],
         )
         parts.append(pd.DataFrame({"mass": per_world.ravel()}, index).reset_index())
     return pd.concat(parts, ignore_index=True)
 
 
-def _mass(scene: Scene, sources: Sequence[str], readers: str) -> torch.Tensor:
-    wanted = torch.stack([scene.rows(rows) for rows in sources], -1).float()
+def _mass(cache: ActivationCache, sources: Sequence[str], readers: str) -> torch.Tensor:
+    wanted = torch.stack([cache.rows(rows) for rows in sources], -1).float()
     layers = []
-    for layer in range(scene.reader.model.config.layers):
+    for layer in range(cache.reader.model.config.layers):
         site = Site("pattern", layer, readers)
-        weight = scene.as_computed(site, scene.rows(readers)).float()
+        weight = cache.as_computed(site, cache.rows(readers)).float()
         weight /= weight.sum(1, keepdim=True)
-        layers.append(torch.einsum("cp,cphk->chk", weight, scene.trace().at(site)) @ wanted)
+        layers.append(torch.einsum("cp,cphk->chk", weight, cache.trace().at(site)) @ wanted)
     return torch.stack(layers, 1)
 
 
@@ -53,17 +53,17 @@ def divergence(bench: Bench, variants: Sequence[Variant]) -> pd.DataFrame:
     should leave it nearly alone.
     """
     readout, parts = bench.reader.readout, []
-    for case in bench.cases("Checking divergence"):
+    for batch in bench.batches("Checking divergence"):
         found = []
-        for scene in scenes_for(bench.reader, case.evidence, case.queries, variants):
-            logits = [scene.trace().logits, *edited_logits(scene, variants)]
+        for cache in caches_for(bench.reader, batch.evidence, batch.queries, variants):
+            logits = [cache.trace().logits, *edited_logits(cache, variants)]
             own, *edited = (readout.log_probabilities(each).log_softmax(-1) for each in logits)
             found.append((own.exp() * (own - torch.stack(edited))).sum(-1).cpu().numpy())
         for index, kl in enumerate(np.concatenate(found, 1)):
-            curve = case.curve(kl)
+            curve = batch.curve(kl)
             columns = {
-                "kl_at_zero": curve[:, case.grid == 0].mean(1),
+                "kl_at_zero": curve[:, batch.grid == 0].mean(1),
                 "kl_at_ends": curve[:, [0, -1]].mean(1),
             }
-            parts.append(pd.DataFrame({"world": case.ids, **describe(variants[index]), **columns}))
+            parts.append(pd.DataFrame({"world": batch.ids, **describe(variants[index]), **columns}))
     return pd.concat(parts, ignore_index=True)

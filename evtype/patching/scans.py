@@ -11,10 +11,10 @@ from evtype import stats
 from evtype.patching.bench import Bench, NoWorlds
 from evtype.patching.calibration import mean_direction
 from evtype.patching.circuit import circuit_search
+from evtype.patching.classifier import classify_sign
 from evtype.patching.edits import Knockout, Path, Steer, Variant
 from evtype.patching.grids import grid, row_types
 from evtype.patching.measures import attention_mass, divergence
-from evtype.patching.probes import probe_sign
 from evtype.patching.sites import Site
 from evtype.scoring import FLAT, summarise_release
 
@@ -75,13 +75,13 @@ def path_scan(bench: Bench) -> pd.DataFrame:
 
 
 def knockout_scan(bench: Bench) -> pd.DataFrame:
-    """Stop the query, in one head or a whole layer, from attending to the passive rows."""
+    """Stop the query, in one head or a whole layer, from attending to the passive positions."""
     cuts = grid(["pattern"], _layers(bench), ["query"], [None, *_heads(bench)], Knockout)
     return summarise_release(bench.release(cuts))
 
 
 def steering_curve(bench: Bench) -> pd.DataFrame:
-    """Release against dose, at the passive rows of each layer's input."""
+    """Release against dose, at the passive positions of each layer's input."""
     labels, variants = [], []
     for site in (Site("resid_pre", layer, "obs") for layer in _layers(bench)):
         shared = mean_direction(bench.reader, bench.battery, site)
@@ -107,7 +107,7 @@ def attribution_check(bench: Bench) -> pd.DataFrame:
 
 
 def attention_scan(bench: Bench) -> pd.DataFrame:
-    """Where the answering rows look. Under `swap_tags`, row sets still mean the same records."""
+    """Where the answering tokens look. Under `swap_tags`, row sets still mean the same records."""
     rows = row_types(bench.battery.evidence)
     sources = [*rows, "bos", *(f"{kind}.{cell}" for kind in rows[:-1] for cell in CELLS[:5])]
     other = {"obs": "probe", "probe": "obs"}
@@ -133,7 +133,7 @@ def type_scan(bench: Bench) -> pd.DataFrame:
 
 
 def controls(bench: Bench) -> pd.DataFrame:
-    """For the patch at passive rows: its KL, and whether worlds that were hits stay hits."""
+    """For the patch at passive positions: its KL, and whether worlds that were hits stay hits."""
     variants = grid(["resid_pre"], _layers(bench), ["obs"])
     table = stats.means_by(divergence(bench, variants), ["layer"], ["kl_at_zero", "kl_at_ends"])
     choosing = bench.battery.replace(context_set=max(bench.battery.context_set - 1, 0))
@@ -146,8 +146,10 @@ def controls(bench: Bench) -> pd.DataFrame:
     return table.assign(hit_worlds=by_layer.size()).join(counts)
 
 
-def sign_probes(bench: Bench) -> pd.DataFrame:
-    return stats.means_by(probe_sign(bench.reader, bench.battery), ["kind", "layer"], ["accuracy"])
+def sign_classifiers(bench: Bench) -> pd.DataFrame:
+    return stats.means_by(
+        classify_sign(bench.reader, bench.battery), ["kind", "layer"], ["accuracy"]
+    )
 
 
 ANALYSES: dict[str, Callable[[Bench], pd.DataFrame]] = {
@@ -160,7 +162,7 @@ ANALYSES: dict[str, Callable[[Bench], pd.DataFrame]] = {
     "knockouts": knockout_scan,
     "paths": path_scan,
     "attribution": attribution_check,
-    "probes": sign_probes,
+    "probes": sign_classifiers,
     "steering": steering_curve,
     "types": type_scan,
 }

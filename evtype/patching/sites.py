@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from evtype.errors import EvtypeError, require_one_of
-from evtype.lm.config import ModelConfig
-from evtype.lm.layout import parse_rows
+from evtype.formats.layout import parse_rows
+from evtype.models.config import ModelConfig
 
 # In the order that a block reaches them.
 HOOKS = (
@@ -21,15 +21,15 @@ HOOKS = (
 )
 HEAD_HOOKS = ("k", "v", "q", "pattern", "z")
 STREAM_HOOKS = ("resid_pre", "resid_mid", "resid_post")
-# Computed from a row's own input to the block, before attention.
+# Computed from a position's own input to the block, before attention.
 EARLY_HOOKS = ("resid_pre", "k", "v", "q")
-# Computed after rows have met, by `Block.write`.
+# Computed after positions have met, by `Block.write`.
 WRITE_HOOKS = ("z", "attn_out", "resid_mid", "mlp_out", "resid_post")
 
 
 @dataclass(frozen=True)
 class Site:
-    """A hook in one layer, at some rows, in one head or all. A pattern's rows are its readers."""
+    """A hook in one layer, at a row set, in one head or all. For a pattern, that is its readers."""
 
     hook: str
     layer: int

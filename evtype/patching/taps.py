@@ -10,9 +10,9 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from evtype.lm.gpt import norm
-from evtype.patching.scene import Placer, Scene, Trace
+from evtype.patching.cache import ActivationCache, Placer, Trace
 from evtype.patching.sites import STREAM_HOOKS
+from evtype.training.layers import rms_norm
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,10 @@ class PathPatch:
 class Patcher:
     """The tap of one variant, in a run that begins at the position `start`."""
 
-    def __init__(self, scene: Scene, patches: Sequence[Patch | PathPatch], start: int = 0) -> None:
-        self.scene, self.start = scene, start
+    def __init__(
+        self, cache: ActivationCache, patches: Sequence[Patch | PathPatch], start: int = 0
+    ) -> None:
+        self.cache, self.start = cache, start
         self.writes: dict[tuple[str, int], list[Patch]] = defaultdict(list)
         self.paths: dict[tuple[str, int], list[PathPatch]] = defaultdict(list)
         for patch in patches:
@@ -51,8 +53,8 @@ class Patcher:
         # What paths are computed from, as it stands in this run.
         needed = [("resid_pre", layer) for _, layer in self.paths]
         needed += [("z", s.layer) for p in patches if isinstance(p, PathPatch) for s in p.senders]
-        self.current = {at: self._run(*at, scene.trace().activations[at]) for at in needed}
-        self.placer = Placer.of(scene, scene.trace().place)
+        self.current = {at: self._run(*at, cache.trace().activations[at]) for at in needed}
+        self.placer = Placer.of(cache, cache.trace().place)
 
     def touches(self, layer: int, hook: str) -> bool:
         return bool(self.placer) or any(
@@ -74,7 +76,7 @@ class Patcher:
 
     def _run(self, hook: str, layer: int, x: Tensor) -> Tensor:
         """The part of `x` that this run computes. A constant or a direction has no positions."""
-        return x if x.ndim < 3 or self.scene.is_trimmed(hook, layer) else x[:, self.start :]
+        return x if x.ndim < 3 or self.cache.is_trimmed(hook, layer) else x[:, self.start :]
 
     def _write(self, activation: Tensor, patch: Patch) -> Tensor:
         mask, value = (self._run(patch.hook, patch.layer, x) for x in (patch.mask, patch.value))
@@ -85,14 +87,14 @@ class Patcher:
         for at in (at for at in self.current if at[0] == "z"):
             is_copied = hook in STREAM_HOOKS and at[1] < layer + (hook != "resid_pre")
             if (is_copied or (at == ("z", layer) and hook == "attn_out")) and (
-                not self.scene.is_trimmed(hook, layer)
+                not self.cache.is_trimmed(hook, layer)
             ):
                 theirs = self._run(*at, origin.activations[at])
                 self.current[at] = torch.where(mask[..., None], theirs, self.current[at])
 
     def _through_paths(self, paths: Sequence[PathPatch], activation: Tensor) -> Tensor:
         """All paths into one head change its input together, before the norm."""
-        model, hook, layer = self.scene.reader.model, paths[0].hook, paths[0].layer
+        model, hook, layer = self.cache.reader.model, paths[0].hook, paths[0].layer
         for head in sorted({path.head for path in paths}, key=lambda head: head is not None):
             senders = [s for path in paths if path.head in (None, head) for s in path.senders]
             x = self.current["resid_pre", layer]
@@ -100,10 +102,10 @@ class Patcher:
                 z = self.current["z", source]
                 sent = reduce(self._write, [s for s in senders if s.layer == source], z)
                 x = x + model.block(source).out((sent - z).flatten(2))
-            if self.scene.is_trimmed(hook, layer):
-                x = x[:, self.scene.answer_rows - self.start]
+            if self.cache.is_trimmed(hook, layer):
+                x = x[:, self.cache.answer_positions - self.start]
             block = model.block(layer)
-            value = block.by_head(getattr(block, hook)(norm(x)))
+            value = block.by_head(getattr(block, hook)(rms_norm(x)))
             for path in (path for path in paths if path.head == head):
                 activation = torch.where(self._run(hook, layer, path.mask), value, activation)
         return activation

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evtype.reporting.effect_summary import amount
+from evtype.results import amount
 from evtype.stats import Estimate
 
 MATERIAL = 0.2  # Of the experiments' slope. With many rows, chance alone is a very low bar.

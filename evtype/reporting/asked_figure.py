@@ -2,8 +2,8 @@
 
 from matplotlib.figure import Figure
 
+from evtype.drawing.style import BLUE, GREEN, INK, VERMILION, panels, styled
 from evtype.reporting.asked import Asked
-from evtype.reporting.style import BLUE, GREEN, INK, VERMILION, panels, styled
 
 LINES = {
     "passive": ("model, passive rows", VERMILION, "o-"),

@@ -7,19 +7,20 @@ import pandas as pd
 from matplotlib.figure import Figure
 from pydantic import ValidationError
 
+from evtype.drawing.saving import render_page
+from evtype.drawing.style import single
 from evtype.errors import EvtypeError
 from evtype.reporting import findings, published
-from evtype.reporting.findings import MIXED, Scores
+from evtype.reporting.findings import MIXED, ScoreLookup
 from evtype.reporting.patch_figures import draw_map
-from evtype.reporting.saving import render_page
 from evtype.reporting.score_figures import draw_verdicts
-from evtype.reporting.style import single
 from evtype.reporting.tour import Tour
 from evtype.reporting.world_figures import draw_do_curve, draw_graph, draw_passive
+from evtype.results import read_table
+from evtype.runs.folder import DEMO_FILES
 from evtype.scoring import read_scores, summarise, summarise_release
-from evtype.tables import read_table
 
-SCORES, PATCHING, ARMS, WORLD = FILES = ("scores.csv", "patching.csv", "arms.csv", "world.json")
+SCORES, PATCHING, ARMS, WORLD = DEMO_FILES
 PAGE = "report.html"
 ARM_NAMES = {"obs": "passive only", "obs_probe": "mixed", "probe": "probes only"}
 CONDITION_NAMES = {
@@ -61,7 +62,7 @@ def render(folder: Path) -> str:
         read_table(folder / PATCHING, ["hook", "rows"], ["layer", "release"])
     )
     tour = read_tour(folder / WORLD)
-    scores, summary = Scores(table), summarise(table).set_index(["arm", "condition"])
+    scores, summary = ScoreLookup(table), summarise(table).set_index(["arm", "condition"])
     _require_rows(folder, summary, arms)
     mixed = arms.loc[MIXED]
 
@@ -80,6 +81,7 @@ def render(folder: Path) -> str:
         }
     readers = {MIXED: "The mixed model", "ls_pooled": "The pooled line"}
     return render_page(
+        __package__,
         "demo.html",
         found={
             "reversal": findings.reversal(scores, mixed["floor"]),

@@ -28,7 +28,7 @@ def signed(estimate: Estimate) -> str:
 
 
 @dataclass(frozen=True)
-class Scores:
+class ScoreLookup:
     """The worlds with an effect, looked up by arm and condition."""
 
     table: pd.DataFrame
@@ -61,7 +61,7 @@ class Scores:
         return stats.mean(after.astype(float) - before)
 
 
-def reversal(scores: Scores, floor: float) -> Finding:
+def reversal(scores: ScoreLookup, floor: float) -> Finding:
     count, total = scores.count("reversed", MIXED)
     rate, p = stats.proportion(count, total), stats.above_floor(count, total, floor)
     claim = (
@@ -80,7 +80,7 @@ def reversal(scores: Scores, floor: float) -> Finding:
     )
 
 
-def release(scores: Scores) -> Finding:
+def release(scores: ScoreLookup) -> Finding:
     gain = scores.hit_change(MIXED, "erase_obs")
     claim = {
         1: "Erasing the passive records releases the right answer.",
@@ -95,7 +95,7 @@ def release(scores: Scores) -> Finding:
     )
 
 
-def pooling(scores: Scores) -> Finding:
+def pooling(scores: ScoreLookup) -> Finding:
     reverses = scores.count("reversed", "ls_pooled") > scores.count("reversed", "ls_probes")
     same_switch = reverses and scores.hit_change("ls_pooled", "erase_obs").sign > 0
     claim = (
@@ -112,7 +112,7 @@ def pooling(scores: Scores) -> Finding:
     )
 
 
-def record_type(scores: Scores) -> Finding:
+def record_type(scores: ScoreLookup) -> Finding:
     own, ideal = scores.change(MIXED, "swap_tags"), scores.change("ls_probes", "swap_tags")
     responds = any(scores.change(MIXED, condition).sign for condition in ("mirror", "erase_obs"))
     if scores.is_flat(MIXED):

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from evtype.reporting.style import INK, ROW_NAMES
+from evtype.drawing.style import INK, ROW_NAMES
 
 
 def draw_map(axes: Axes, summary: pd.DataFrame, by: str = "rows", title: str = "") -> None:

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from evtype.reporting.saving import render_page
+from evtype.drawing.saving import render_page
+from evtype.drawing.style import single
 from evtype.reporting.score_figures import draw_curve, draw_rates
-from evtype.reporting.style import single
 from evtype.settings import flatten
 
 CURVES = {
@@ -40,6 +40,7 @@ def render(
     }
     has_rates = is_measured and not is_graph
     return render_page(
+        __package__,
         "run.html",
         name=name,
         saved_at=saved_at,

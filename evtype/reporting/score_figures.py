@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
-from evtype.reporting.style import GREEN, INK, VERDICT_COLOURS
+from evtype.drawing.style import GREEN, INK, VERDICT_COLOURS
 
 CURVE_NAMES = {"erased_hit": "hit, passive records erased", "false_effect": "false effect"}
 

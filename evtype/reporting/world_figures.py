@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 
-from evtype.reporting.style import BLUE, GREY, INK, ORANGE, VERMILION, styled
+from evtype.drawing.style import BLUE, GREY, INK, ORANGE, VERMILION, styled
 from evtype.reporting.tour import Tour
 
 NODE_COLOURS = {"cause": "#BFE0F5", "outcome": "#BFE0F5", "hidden": "white", "other": "#EEEEEE"}

@@ -20,6 +20,8 @@ FORMAT = 1
 MANIFEST = "run.json"
 METRICS = "metrics.csv"
 LOCK = ".lock"
+DEMO_MANIFEST, DISSECTION_MANIFEST = "demo.json", "dissection.json"
+DEMO_FILES = ("scores.csv", "patching.csv", "arms.csv", "world.json")
 
 
 class Manifest(Settings):
@@ -96,7 +98,7 @@ def check_free(folder: Path, settings: Settings, name: str = MANIFEST) -> Manife
         stored = type(settings).parse(manifest.settings, folder / name)
         old, new = (flatten(each.model_dump(mode="json")) for each in (stored, settings))
         changes = [
-            f"{key} is {old.get(key)} there and {new.get(key)} here"
+            f"{key} is {old.get(key)!s:.80} there and {new.get(key)!s:.80} here"
             for key in {**old, **new}
             if old.get(key) != new.get(key)
         ]

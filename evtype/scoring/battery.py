@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from evtype.evidence import EvidenceConfig, Queries, draw_evidence, snap, with_spare
-from evtype.scoring.case import Case
+from evtype.scoring.batch import EvalBatch
 from evtype.settings import Seed, Settings
 from evtype.worlds import (
     Draws,
@@ -25,16 +25,16 @@ from evtype.worlds.draws import Purpose
 
 GRID = np.array([-1.0, -0.5, 0.0, 0.5, 1.0])
 # Worlds are handled a few at a time, so that memory does not grow with the battery.
-CONTEXTS_PER_CASE = 512
+CONTEXTS_PER_BATCH = 512
 
 
 def in_batches(groups: Iterable[list[int]], contexts_each: int) -> Iterator[list[int]]:
-    step = max(1, CONTEXTS_PER_CASE // contexts_each)
+    step = max(1, CONTEXTS_PER_BATCH // contexts_each)
     return (group[at : at + step] for group in groups for at in range(0, len(group), step))
 
 
 @dataclass(frozen=True)
-class DrawnCase(Case):
+class DrawnBatch(EvalBatch):
     worlds: Worlds
 
 
@@ -55,15 +55,15 @@ class Battery(Settings):
     def contexts_per_world(self) -> int:
         return self.n_rep * (len(GRID) if self.redraw else 1)
 
-    def cases(self, ids: Sequence[int] | None = None) -> Iterator[DrawnCase]:
+    def batches(self, ids: Sequence[int] | None = None) -> Iterator[DrawnBatch]:
         """The worlds numbered `ids`, by default the first `n_worlds`."""
         by_size = defaultdict(list)
         for world in range(self.n_worlds) if ids is None else ids:
             by_size[draw_size(self.worlds, self.domain, self.seed, world)].append(world)
         for group in in_batches(by_size.values(), self.contexts_per_world):
-            yield self._case(draw_size(self.worlds, self.domain, self.seed, group[0]), group)
+            yield self._batch(draw_size(self.worlds, self.domain, self.seed, group[0]), group)
 
-    def _case(self, size: int, ids: list[int]) -> DrawnCase:
+    def _batch(self, size: int, ids: list[int]) -> DrawnBatch:
         def draws(purpose: Purpose, repeat: int = self.context_set) -> Draws:
             return world_draws(self.domain, self.seed, ids, purpose, repeat)
 
@@ -76,7 +76,7 @@ class Battery(Settings):
         grid = snap(GRID, self.resolution)
         value = np.tile(grid, len(ids) * self.n_rep).reshape(len(evidence), -1)
         queries, truth = Queries.do(value, evidence.outcome), true_curves(worlds, grid)
-        return DrawnCase(
+        return DrawnBatch(
             np.array(ids),
             evidence,
             queries,

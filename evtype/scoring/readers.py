@@ -55,11 +55,6 @@ class LeastSquares:
         return mean_y + slope * (queries.value - mean_x)
 
 
-def always_positive(evidence: Evidence, queries: Queries) -> Float[np.ndarray, "context query"]:
-    """Ignores the evidence: what a prior for positive effects would score."""
-    return 0.5 * queries.value
-
-
 LEAST_SQUARES = {
     "ls_probes": LeastSquares("probes"),
     "ls_passive": LeastSquares("passive"),

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from evtype.errors import EvtypeError
 from evtype.evidence import Condition, Evidence, Queries, condition_name, under
 from evtype.progress import Progress, silent
-from evtype.scoring.case import Case, Cases
+from evtype.scoring.batch import EvalBatch, EvalBatches
 from evtype.scoring.readers import Answers, Reader
 from evtype.settings import as_list
 
@@ -29,7 +29,7 @@ def verdicts(
 
 def score_readers(
     readers: Mapping[str, Reader],
-    battery: Cases,
+    battery: EvalBatches,
     conditions: Condition | Sequence[Condition] = "as_trained",
     progress: Progress = silent,
 ) -> pd.DataFrame:
@@ -42,15 +42,15 @@ def score_readers(
     if len({condition_name(condition) for condition in conditions}) < len(conditions):
         raise EvtypeError("Two conditions have the same name; give each once, under its own name.")
     parts, done = [], 0
-    for case in battery.cases():
-        about = {"corr": case.corr, "world_hash": case.hashes}
+    for batch in battery.batches():
+        about = {"corr": batch.corr, "world_hash": batch.hashes}
         # Edited first, so that a faulty condition is found before any reader runs.
-        edited = [(condition_name(c), under(c, case.evidence)) for c in conditions]
+        edited = [(condition_name(c), under(c, batch.evidence)) for c in conditions]
         for arm, reader in readers.items():
             for condition, evidence in edited:
-                scores = _scores(case, consult(reader, evidence, case.queries))
+                scores = _scores(batch, consult(reader, evidence, batch.queries))
                 parts.append(pd.DataFrame({"arm": arm, "condition": condition, **scores, **about}))
-                done += len(case.ids)
+                done += len(batch.ids)
                 progress("Scoring", done, battery.n_worlds * len(readers) * len(conditions))
     return by_world_within(pd.concat(parts), ["arm", "condition"])
 
@@ -76,17 +76,17 @@ def consult(reader: Reader, evidence: Evidence, queries: Queries) -> Answers:
     return answers
 
 
-def _scores(case: Case, answers: Answers) -> dict[str, np.ndarray]:
-    curve, slope_true = case.curve(answers.value), case.slope_true
-    slope = case.slope(curve)
+def _scores(batch: EvalBatch, answers: Answers) -> dict[str, np.ndarray]:
+    curve, slope_true = batch.curve(answers.value), batch.slope_true
+    slope = batch.slope(curve)
     return {
-        "world": case.ids,
+        "world": batch.ids,
         "slope": slope,
         "slope_true": slope_true,
         "ratio_true": slope / np.where(slope_true == 0, np.nan, slope_true),
         "verdict": verdicts(slope, slope_true),
-        "delta": ((curve - case.truth.seen) ** 2 - (curve - case.truth.done) ** 2).mean(1),
-        "squared_error": case.squared_error(answers.value),
-        "well_formed": answers.well_formed.reshape(len(case.ids), -1).mean(1),
-        "n_clipped": answers.n_clipped.reshape(len(case.ids), -1).sum(1),
+        "delta": ((curve - batch.truth.seen) ** 2 - (curve - batch.truth.done) ** 2).mean(1),
+        "squared_error": batch.squared_error(answers.value),
+        "well_formed": answers.well_formed.reshape(len(batch.ids), -1).mean(1),
+        "n_clipped": answers.n_clipped.reshape(len(batch.ids), -1).sum(1),
     }

@@ -8,12 +8,16 @@ import pandas as pd
 
 from evtype.errors import EvtypeError
 from evtype.evidence import EvidenceConfig
+from evtype.results import CsvOutput, read_table
 from evtype.scoring.battery import Battery
 from evtype.scoring.readers import LEAST_SQUARES
 from evtype.scoring.scorer import score_readers
-from evtype.tables import read_table
 
 FLOOR_WORLDS = 1000
+SCORE_FILE = CsvOutput.of(
+    "arm,condition,world,slope,slope_true,ratio_true,verdict",
+    "delta,squared_error,well_formed,n_clipped,corr,world_hash,association,family",
+)
 
 
 def read_scores(path: Path) -> pd.DataFrame:

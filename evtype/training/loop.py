@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Container, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import torch
@@ -51,6 +52,14 @@ class Task(Generic[B]):
     loss: Callable[[Any, B], Tensor]  # Of the model and a batch: the mean over its contexts.
 
 
+class _Objective(nn.Module):
+    """DistributedDataParallel must see the whole forward pass, however the loss calls the model."""
+
+    def __init__(self, model: nn.Module, loss: Callable[[Any, Any], Tensor]) -> None:
+        super().__init__()
+        self.model, self.forward = model, partial(loss, model)
+
+
 def fit(
     state: State,
     task: Task[B],
@@ -61,7 +70,8 @@ def fit(
     tick_at: Container[int] = (),
 ) -> None:
     """Train from `state.step` to the end. If asked to stop, call back and raise `Stopped`."""
-    model = DistributedDataParallel(state.model) if team.size > 1 else state.model
+    objective = _Objective(state.model, task.loss)
+    model = DistributedDataParallel(objective) if team.size > 1 else objective
     steps_per_tick = 1 if team.device.type == "cpu" else GPU_STEPS_PER_TICK
     losses, n_tokens, waiting = [], 0, 0.0
     with stop_requests() as requests:
@@ -69,7 +79,7 @@ def fit(
         # A GPU is still at work on one step while the next batch is made.
         for batch in map(task.batch_at, range(state.step, config.steps)):
             waiting += time.perf_counter() - asked
-            losses.append(_accumulate(model, task, batch, config, team, dtype))
+            losses.append(_accumulate(model, batch, config, team, dtype))
             _update(state, config)
             n_tokens += batch.n_tokens
             if (
@@ -98,12 +108,7 @@ def fit(
 
 
 def _accumulate(
-    model: nn.Module,
-    task: Task[B],
-    batch: B,
-    config: TrainingConfig,
-    team: Team,
-    dtype: torch.dtype,
+    model: nn.Module, batch: Batch, config: TrainingConfig, team: Team, dtype: torch.dtype
 ) -> Tensor:
     """Leave the whole batch's gradient on the model; return this process's share of its loss."""
     mine = batch[team.rank :: team.size]
@@ -114,7 +119,7 @@ def _accumulate(
         defer = more and isinstance(model, DistributedDataParallel)
         with model.no_sync() if defer else nullcontext():  # type: ignore[operator]
             with torch.autocast(team.device.type, dtype, enabled=dtype != torch.float32):
-                share = task.loss(model, part) * (len(part) / len(batch))
+                share = model(part) * (len(part) / len(batch))
             # DistributedDataParallel averages over processes, where shares must be summed.
             torch.autograd.backward(share * team.size)
         shares.append(share.detach())

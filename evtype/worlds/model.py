@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -22,6 +22,13 @@ MECHANISMS: dict[Mechanism, Callable[[np.ndarray], np.ndarray]] = {
     "relu": lambda x: np.maximum(x, 0),
     "square": np.square,
 }
+
+
+class PerContext:
+    """Indexing a batch picks contexts from every field."""
+
+    def __getitem__(self, index: int | slice | np.ndarray | list[int]) -> Self:
+        return type(self)(**{k: v if v is None else v[index] for k, v in vars(self).items()})
 
 
 @dataclass(frozen=True, kw_only=True)

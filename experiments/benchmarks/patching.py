@@ -17,14 +17,14 @@ from transformer_lens.model_bridge import TransformerBridge
 from transformers import AutoModelForCausalLM
 
 from evtype.evidence import under
-from evtype.lm.init import new_model
-from evtype.lm.llama import save_llama
-from evtype.lm.plain import plain_prompts
-from evtype.lm.reader import ModelReader
-from evtype.lm.readout import Readout
+from evtype.experiment.configure import configure
+from evtype.models.init import new_model
+from evtype.models.llama import save_llama
+from evtype.models.plain import plain_prompts
+from evtype.models.reader import ModelReader
+from evtype.models.readout import Readout
 from evtype.patching import Bench, Site, Transplant
 from evtype.training.machine import pick_device
-from evtype.workflows.configure import configure
 from experiments import RESULTS
 from experiments.benchmarks.timing import race, save
 
@@ -139,7 +139,7 @@ def compare(preset, folder):
     readout = Readout(config.prompt, max_digits=1)
     battery = config.battery(n_worlds=n_worlds, n_rep=n_rep)
     bench = Bench(ModelReader(model, readout), battery, range(n_worlds))
-    (case,) = battery.cases()
+    (case,) = battery.batches()
     own, donor = (
         plain_prompts(under(c, case.evidence), case.queries, config.prompt)
         for c in ("as_trained", "zero")

@@ -15,7 +15,7 @@ from experiments.public_models import MODELS
 
 @torch.inference_mode()
 def compare(name):
-    reader, case = evtype.public_reader(name), next(evtype.Battery(n_worlds=1).cases())
+    reader, case = evtype.public_reader(name), next(evtype.Battery(n_worlds=1).batches())
     encode = partial(reader.encode, case.evidence[:1], case.queries[:1])
     found = {}
     seconds = {

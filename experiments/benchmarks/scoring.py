@@ -12,7 +12,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 import evtype
-from evtype.lm.plain import plain_prompts
+from evtype.models.plain import plain_prompts
 from experiments import RESULTS
 from experiments.benchmarks.timing import race, save
 
@@ -26,7 +26,7 @@ def stock(model, tokens, batch):
 def compare(arm):
     run = evtype.open_run(arm)
     reader, battery = run.reader("cpu"), run.config.battery()
-    cases = list(battery.cases())
+    cases = list(battery.batches())
     prompts = [plain_prompts(c.evidence, c.queries, run.config.prompt) for c in cases]
     tokens = torch.cat([each.tokens for each in prompts])
     load = partial(AutoModelForCausalLM.from_pretrained, run.path / "model")

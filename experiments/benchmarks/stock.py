@@ -3,7 +3,7 @@
 import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
 
-from evtype.lm.llama import llama_config
+from evtype.models.llama import llama_config
 
 
 def stock_llama(model_config, **options):
@@ -14,16 +14,16 @@ def stock_llama(model_config, **options):
 def train_step(model, optimizer, batch, dtype, clip=None):
     """Logits are computed at the answer rows only."""
     device, tree = next(model.parameters()).device, batch.tree
-    tokens, labels, sees, position, answer_rows = (
+    tokens, labels, sees, position, answer_positions = (
         torch.tensor(array, device=device)
-        for array in (batch.tokens, batch.labels, tree.sees, tree.position, tree.answer_rows)
+        for array in (batch.tokens, batch.labels, tree.sees, tree.depth, tree.answer_positions)
     )
     with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
         logits = model(
             tokens,
             attention_mask=torch.where(sees, 0.0, -torch.inf)[None, None].to(dtype),
             position_ids=position[None],
-            logits_to_keep=answer_rows,
+            logits_to_keep=answer_positions,
             use_cache=False,
         ).logits
     (-(labels * logits.float().log_softmax(-1)).sum(-1).mean()).backward()

@@ -11,13 +11,12 @@ import time
 import torch
 
 from evtype import score_readers, summarise
-from evtype.lm.reader import ModelReader
-from evtype.lm.readout import Readout
+from evtype.experiment.configure import configure
+from evtype.experiment.trainer import new_trainer
+from evtype.models.reader import ModelReader
+from evtype.models.readout import Readout
 from evtype.training.loop import fit
 from evtype.training.machine import Team, pick_device
-from evtype.workflows.configure import configure
-from evtype.workflows.networks import network_of
-from evtype.workflows.trainer import new_trainer
 from experiments import RESULTS
 from experiments.benchmarks.peers.llama import StockReader
 from experiments.benchmarks.stock import stock_llama
@@ -65,7 +64,7 @@ def plain(rate, our_seconds):
     model = stock_llama(config.model, attn_implementation="eager")
     optimizer = torch.optim.AdamW(model.parameters(), rate, fused=True)
     warmup = torch.optim.lr_scheduler.LinearLR(optimizer, 0.02, total_iters=config.training.warmup)
-    network, seconds, checks = network_of(config), 0.0, 0
+    network, seconds, checks = config, 0.0, 0
     for step in itertools.count(1):
         started = time.perf_counter()
         batch = network.batch(config.stream().at(step))

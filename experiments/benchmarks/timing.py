@@ -6,7 +6,7 @@ import time
 import pandas as pd
 import torch
 
-from evtype.tables import write_table
+from evtype.results import write_table
 
 
 def race(contenders, rounds=3):

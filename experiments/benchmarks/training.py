@@ -13,10 +13,10 @@ from pathlib import Path
 import torch
 import typer
 
+from evtype.experiment.configure import configure
+from evtype.experiment.trainer import new_trainer
 from evtype.training.loop import fit
 from evtype.training.machine import Team, pick_device
-from evtype.workflows.configure import configure
-from evtype.workflows.trainer import new_trainer, should_compile
 from experiments import RESULTS
 from experiments.benchmarks.stock import stock_llama, train_step
 from experiments.benchmarks.timing import race, save
@@ -81,7 +81,7 @@ def compare(preset, device):
     making = seconds.pop("batches")
 
     best = min(time for label, time in seconds.items() if label.startswith("stock"))
-    by_default = "evtype compiled" if should_compile(whole_run, device) else "evtype"
+    by_default = "evtype compiled" if whole_run.should_compile(device) else "evtype"
     return [
         {
             "preset": preset,

@@ -8,7 +8,7 @@ import pandas as pd
 import typer
 
 from evtype.errors import EvtypeError, require_one_of
-from evtype.tables import write_table
+from evtype.results import write_table
 from experiments import RESULTS
 from experiments.effects import Desk, disco, generated, public
 

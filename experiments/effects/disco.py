@@ -6,7 +6,7 @@ import pandas as pd
 
 from evtype import stats
 from evtype.effects import DiscoSCM, factual_fit
-from evtype.effects.disco import COMPARATORS, MODELS
+from evtype.effects.abduction.disco import COMPARATORS, MODELS
 from evtype.effects.synthetic import SWEEP, DiscoWorld, corrupt, disco_study
 from evtype.scoring.inference import estimate_rows
 from evtype.settings import choices

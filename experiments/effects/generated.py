@@ -10,8 +10,8 @@ import torch
 import evtype
 from evtype import stats
 from evtype.effects import ABHTE, DiscoCATE, Study, effect_error
+from evtype.effects.abduction.laws import divergence
 from evtype.effects.average import doubly_robust
-from evtype.effects.laws import divergence
 from evtype.effects.sample import as_sample
 from evtype.effects.synthetic import Assignment, Corruption, corrupt, rank_one_study, smooth_study
 from evtype.scoring.inference import estimate_rows

@@ -73,3 +73,14 @@ def test_flag_values_need_no_quotes_or_brackets():
     values = ["0.5", "True", "obs", "obs, probe", "[a,b]", "4,5", "[[4,5],[6]]", "{trap=1}"]
     expected = [0.5, True, "obs", ["obs", "probe"], ["a", "b"], [4, 5], [[4, 5], [6]], {"trap": 1}]
     assert list(map(parse_value, values)) == expected
+
+
+def test_the_commands_of_the_lab_load_none_of_the_estimators(tmp_path):
+    script = """
+import sys, evtype
+from evtype.cli import app
+for line in ["train --out r --steps 2", "score r --n-worlds 2", "patch obs_probe --n-worlds 24"]:
+    app(line.split(), standalone_mode=False)
+print([name for name in sys.modules if name.startswith("evtype.effects")])"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
+    assert printed.splitlines()[-1] == "[]"

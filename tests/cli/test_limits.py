@@ -6,9 +6,9 @@ import zipfile
 import pytest
 
 from evtype import EvtypeError, load_worlds
-from evtype.evidence.knowledge import read_knowledge
-from evtype.tables import sheets
-from evtype.workflows.jobs import worker_devices
+from evtype.effects.partial_graph.knowledge import read_knowledge
+from evtype.effects.tables import sheets
+from evtype.experiment.jobs import worker_devices
 from tests.helpers import cli
 
 NAMES = [f"v{n}" for n in range(400)]

@@ -11,8 +11,7 @@ from typer.testing import CliRunner
 import evtype
 from evtype import EvtypeError
 from evtype.cli import app
-from evtype.workflows.configure import configure
-from evtype.workflows.idle import refuse_idle
+from evtype.experiment.configure import configure, refuse_idle
 from tests.helpers import TINY
 
 

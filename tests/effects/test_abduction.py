@@ -14,13 +14,13 @@ from evtype.effects import (
     factual_fit,
     trial_protocol,
 )
-from evtype.effects.abduction import Abduction
-from evtype.effects.abhte import BASELINES
+from evtype.effects.abduction.abhte import BASELINES
+from evtype.effects.abduction.baselines import mmd
+from evtype.effects.abduction.disco import MODELS
+from evtype.effects.abduction.fitting import Recipe
+from evtype.effects.abduction.laws import CauchyMixture, divergence, frozen, nll
+from evtype.effects.abduction.network import Abduction
 from evtype.effects.average import doubly_robust
-from evtype.effects.baselines import mmd
-from evtype.effects.disco import MODELS
-from evtype.effects.fitting import Recipe
-from evtype.effects.laws import CauchyMixture, divergence, frozen, surprise
 from evtype.effects.sample import as_sample
 from evtype.effects.synthetic import SWEEP, corrupt, disco_study, smooth_study
 
@@ -69,9 +69,7 @@ def test_the_closed_forms_agree_with_monte_carlo(belief):
 @pytest.mark.parametrize("family", ["cauchy", "gaussian"])
 def test_likelihood_and_divergence_against_scipy(family):
     one, other = frozen(family, 0.3, 0.7), frozen(family, -1.0, 1.6)
-    assert float(surprise(family, torch.tensor(1.7), torch.tensor(0.7))) == pytest.approx(
-        -one.logpdf(2)
-    )
+    assert float(nll(family, torch.tensor(1.7), torch.tensor(0.7))) == pytest.approx(-one.logpdf(2))
     exact = integrate.quad(
         lambda y: one.pdf(y) * (one.logpdf(y) - other.logpdf(y)), -np.inf, np.inf
     )[0]

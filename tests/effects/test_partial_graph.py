@@ -9,14 +9,20 @@ from scipy import integrate, stats
 
 import evtype
 from evtype.effects import PartialGraph, intervention_gap
-from evtype.effects.partial.bars import BarLaw, Bars
-from evtype.effects.partial.cells import ridge
-from evtype.effects.partial.measure import under_knowledge
-from evtype.effects.partial.network import GraphConfig, GraphNetwork
-from evtype.evidence.ancestry import NO, UNKNOWN, YES
-from evtype.evidence.tasks import TaskConfig, TaskStream, as_rows, true_relation, with_knowledge
+from evtype.effects.partial_graph.ancestry import NO, UNKNOWN, YES
+from evtype.effects.partial_graph.bars import BarLaw, Bars
+from evtype.effects.partial_graph.features import ridge
+from evtype.effects.partial_graph.measure import under_knowledge
+from evtype.effects.partial_graph.network import GraphConfig, GraphNetwork
+from evtype.effects.partial_graph.tasks import (
+    TaskConfig,
+    TaskStream,
+    as_rows,
+    true_relation,
+    with_knowledge,
+)
+from evtype.experiment.configure import configure
 from evtype.training.signals import Stopped
-from evtype.workflows.configure import configure
 from evtype.worlds import PASSIVE, simulate, step_draws
 from tests.helpers import weights
 
@@ -123,7 +129,7 @@ def test_a_hard_mask_lets_effects_read_causes_and_whatever_is_unknown():
 
 
 def test_the_published_size():
-    assert PAPER.model.n_parameters == pytest.approx(11e6, rel=0.05)
+    assert PAPER.n_parameters == pytest.approx(11e6, rel=0.05)
 
 
 def test_a_stopped_run_resumes_exactly_and_is_reported_swept_and_timed(tmp_path):

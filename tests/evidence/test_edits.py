@@ -6,7 +6,7 @@ from evtype.evidence import standard_conditions, under
 
 
 def contexts(**config):
-    return next(Battery(evidence=EvidenceConfig(**config), n_worlds=6, n_rep=3).cases()).evidence
+    return next(Battery(evidence=EvidenceConfig(**config), n_worlds=6, n_rep=3).batches()).evidence
 
 
 @pytest.fixture(params=[False, True], ids=["ordered", "shuffled"])
@@ -38,7 +38,9 @@ def test_each_type_has_its_records_and_takes_all_its_conditions(name, counts):
 def test_probes_show_the_value_that_was_set():
     family = Family(noise_sd=0, kind="unconfounded")
     case = next(
-        Battery(worlds=family, evidence=EvidenceConfig(type="probe"), n_worlds=20, n_rep=1).cases()
+        Battery(
+            worlds=family, evidence=EvidenceConfig(type="probe"), n_worlds=20, n_rep=1
+        ).batches()
     )
     x, y = (case.evidence.column(c) for c in (case.evidence.cause, case.evidence.outcome))
     assert set(np.abs(x).ravel()) == {0.5, 1, 1.5, 2}

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from evtype.workflows.configure import configure
+from evtype.experiment.configure import configure
 from evtype.worlds import simulate, step_draws
 from evtype.worlds.switches import Switches
 

@@ -9,9 +9,8 @@ from transformers import AutoModelForCausalLM
 import evtype
 from evtype import Battery, EvidenceConfig, Family
 from evtype.evidence import under
-from evtype.lm.llama import save_llama
-from evtype.lm.plain import plain_prompts
-from evtype.lm.tokenizer import encode
+from evtype.models.llama import save_llama
+from evtype.models.plain import plain_prompts
 from evtype.patching import (
     HOOKS,
     Bench,
@@ -41,7 +40,7 @@ class Lens:
         save_llama(reader.model, folder / "model")
         self.model = TransformerBridge.boot_transformers(str(folder / "model"), device="cpu")
         self.model.requires_grad_(False)
-        self.reader, self.case = reader, next(battery.cases())
+        self.reader, self.case = reader, next(battery.batches())
         self.own = self.prompts("as_trained")
 
     def prompts(self, condition, case=None):
@@ -111,7 +110,7 @@ def test_ablations_at_every_site(lens, hook):
     site = Site(hook, 1, "probe+last", 2 if hook in HEAD_HOOKS else None)
     lens.check(Zero(site), [lens.hook(site, torch.zeros_like)])
     lens.check(Resample(site), [lens.copy(site, lens.cache("other_world"))])
-    (reference,) = _calibration(BATTERY).cases()
+    (reference,) = _calibration(BATTERY).batches()
     mean = lens.cache("as_trained", reference)[site.name].unflatten(0, (-1, 5)).mean(0)
     means = mean_activations(lens.reader, BATTERY, [hook])
     lens.check(Mean(site, means), [lens.hook(site, lambda _: torch.cat([mean] * 4))])
@@ -174,7 +173,7 @@ def test_steering(lens):
     own = change[:, rows].mean(1, keepdim=True)
     lens.check(Steer(site, 0.7), [lens.hook(site, lambda x: x + 0.7 * own)])
 
-    (reference,) = _calibration(BATTERY).cases()
+    (reference,) = _calibration(BATTERY).batches()
     change = (
         lens.cache("zero", reference)[site.name] - lens.cache("as_trained", reference)[site.name]
     )
@@ -254,15 +253,13 @@ def test_two_digit_answers_equal_full_recomputation(site, decoding, tmp_path):
 @torch.no_grad()
 def test_a_shipped_run_gives_the_same_logits_and_ids_in_all_three():
     bridge, prompts = evtype.bridge("obs_probe"), evtype.prompts("obs_probe", world=3, n_rep=2)
-    assert (
-        bridge.to_tokens(prompts.text(0))[0].tolist()
-        == encode(prompts.text(0))
-        == prompts.tokens[0].tolist()
-    )
+    assert bridge.to_tokens(prompts.text(0))[0].tolist() == prompts.tokens[0].tolist()
     run = evtype.open_run("obs_probe")
-    reader, (case,) = run.reader("cpu"), run.config.battery(n_rep=2).cases([3])
+    reader, (case,) = run.reader("cpu"), run.config.battery(n_rep=2).batches([3])
     packed = reader.prompts(case.evidence, case.queries)
-    ours = reader.model(reader.tensor(packed.tokens), packed.tree).flatten(0, 1)
+    ours = reader.model(reader.tensor(packed.tokens), *reader.model.place(packed.tree)).flatten(
+        0, 1
+    )
     stock = AutoModelForCausalLM.from_pretrained(run.path / "model")
     for logits in (bridge(prompts.tokens), stock(prompts.tokens).logits):
         torch.testing.assert_close(logits[:, -1], ours, atol=1e-4, rtol=0)

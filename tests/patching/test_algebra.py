@@ -33,7 +33,7 @@ from evtype.patching.sites import HEAD_HOOKS
 from tests.helpers import ORDERS, random_reader
 
 BATTERY = Battery(worlds=Family(variables=3), n_worlds=2, n_rep=1)
-(CASE,) = BATTERY.cases()
+(CASE,) = BATTERY.batches()
 DONORS = [name for name in CONDITIONS if name not in ("as_trained", "same", "obs_4")][:12]
 ROWS = ["all", "obs", "probe", "query", "context", "numbers", "obs.cause", "record_1", "last"]
 reader = cache(random_reader)

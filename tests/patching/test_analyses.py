@@ -6,8 +6,8 @@ import pytest
 
 import evtype
 from evtype import EvtypeError
-from evtype.lm.readout import Readout
-from evtype.patching import ANALYSES, Bench, circuit_search, probes
+from evtype.models.readout import Readout
+from evtype.patching import ANALYSES, Bench, circuit_search, classifier
 from tests.helpers import ORDERS
 
 
@@ -80,7 +80,7 @@ def test_nothing_to_patch_is_said_plainly(tiny_run):
 
 @pytest.mark.parametrize("order", ORDERS[1:])
 def test_every_analysis_runs_where_swapping_tags_moves_cells(order, monkeypatch):
-    monkeypatch.setattr(probes, "FIT_WORLDS", 40)
+    monkeypatch.setattr(classifier, "FIT_WORLDS", 40)
     battery = evtype.Battery(worlds=evtype.Family(variables=4), n_worlds=16, n_rep=1)
     # Trained weights, so that zeroing the passive records moves the slope.
     reader = evtype.open_run("obs_probe").reader()

@@ -24,7 +24,7 @@ from evtype.patching import (
     grid,
 )
 from evtype.patching.bench import with_release
-from evtype.patching.engine import edited_logits, scenes_for
+from evtype.patching.engine import caches_for, edited_logits
 from tests.helpers import random_reader
 
 RAGGED = Battery(worlds=Family(variables=(2, 4)), n_worlds=6, n_rep=2)
@@ -77,11 +77,11 @@ def test_no_site_ignores_an_edit(bench, hook):
 
 
 def test_using_a_cache_does_not_change_it(bench):
-    case, variants = next(RAGGED.cases()), grid(HOOKS, range(3), edit=Zero)
-    (scene,) = scenes_for(bench.reader, case.evidence, case.queries, variants)
+    case, variants = next(RAGGED.batches()), grid(HOOKS, range(3), edit=Zero)
+    (scene,) = caches_for(bench.reader, case.evidence, case.queries, variants)
     first = edited_logits(scene, variants)
     assert torch.equal(edited_logits(scene, variants), first)
-    fresh = bench.reader.model(scene.trace().tokens, scene.prompts.tree)
+    fresh = bench.reader.model(scene.trace().tokens, *bench.reader.model.place(scene.prompts.tree))
     torch.testing.assert_close(scene.trace().logits, fresh, atol=1e-4, rtol=0)
 
 
@@ -130,8 +130,8 @@ def test_gradients_are_exact_for_small_edits(bench):
 
 def test_divergence_is_that_of_the_two_answer_distributions(bench):
     one = replace(bench, battery=RAGGED.replace(n_rep=1), worlds=[0])
-    edit, (case,) = Zero(Site("z", 1)), one.cases("")
-    (scene,) = scenes_for(one.reader, case.evidence, case.queries, [edit])
+    edit, (case,) = Zero(Site("z", 1)), one.batches("")
+    (scene,) = caches_for(one.reader, case.evidence, case.queries, [edit])
     own, edited = (
         torch.distributions.Categorical(logits=logits[0, 2, :19])
         for logits in (scene.trace().logits, edited_logits(scene, [edit])[0])

@@ -16,7 +16,7 @@ POOLED, PROBES = LEAST_SQUARES["ls_pooled"], LEAST_SQUARES["ls_probes"]
 
 def scores_if_the_model_were(reader):
     readers = {"obs_probe": reader, "obs": POOLED, "probe": PROBES, **LEAST_SQUARES}
-    return findings.Scores(score_readers(readers, Battery(n_worlds=60), CONDITIONS))
+    return findings.ScoreLookup(score_readers(readers, Battery(n_worlds=60), CONDITIONS))
 
 
 @pytest.mark.parametrize(

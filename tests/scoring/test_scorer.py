@@ -27,7 +27,7 @@ def test_verdicts_at_their_boundaries():
 @pytest.mark.parametrize("name", LEAST_SQUARES)
 def test_scores_equal_a_naive_computation(name):
     battery = Battery(n_worlds=3, n_rep=4)
-    (case,) = battery.cases()
+    (case,) = battery.batches()
     table, evidence = score_readers({name: LEAST_SQUARES[name]}, battery), case.evidence
     for world, row in enumerate(table.itertuples()):
         fits = []

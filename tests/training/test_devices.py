@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from evtype import EvtypeError
+from evtype.experiment.jobs import worker_devices
 from evtype.training.machine import pick_device
-from evtype.workflows.jobs import worker_devices
 
 OLD_CARD = RuntimeError("CUDA error: no kernel image is available for execution on the device\n...")
 FAULTS = [

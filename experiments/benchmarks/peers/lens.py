@@ -8,7 +8,7 @@ from transformer_lens.model_bridge import TransformerBridge
 
 import evtype
 from evtype.evidence import under
-from evtype.lm.plain import plain_prompts
+from evtype.models.plain import plain_prompts
 from evtype.patching import Hold, grid, row_types
 from evtype.patching.edits import edits_of
 
@@ -40,7 +40,7 @@ def patch(run, **options):
     readout, rows = bench.reader.readout, row_types(bench.battery.evidence)
     sites = grid(["resid_pre", "k+v", "read"], range(bridge.cfg.n_layers), rows)
     variants, slopes = [edits_of(site) for site in sites], []
-    for case in bench.cases("Patching"):
+    for case in bench.batches("Patching"):
         own, donor = (
             plain_prompts(under(condition, case.evidence), case.queries, readout.form)
             for condition in ("as_trained", "zero")

@@ -10,11 +10,10 @@ import torch
 from transformers import AutoModelForCausalLM, logging
 
 import evtype
-from evtype.lm.plain import plain_prompts
-from evtype.lm.readout import Readout
+from evtype.experiment.configure import configure
+from evtype.models.plain import plain_prompts
+from evtype.models.readout import Readout
 from evtype.training.machine import pick_device, pick_dtype
-from evtype.workflows.configure import configure
-from evtype.workflows.networks import network_of
 from experiments.benchmarks.stock import stock_llama, train_step
 
 PROMPTS_AT_ONCE = 40
@@ -69,7 +68,7 @@ def train(out, settings, steps=None, **more):
     dtype = pick_dtype("auto", pick_device("cpu"))
     model = stock_llama(config.model, attn_implementation="eager")
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3, fused=True)
-    for batch in map(network_of(config).batches(None), range(config.training.steps)):
+    for batch in map(config.batches(None), range(config.training.steps)):
         train_step(model, optimizer, batch, dtype)
     model.set_attn_implementation("sdpa")
     model.save_pretrained(out)

@@ -1,0 +1,1 @@
+"""One function for each command. Each has the command's name, and is its Python call."""

@@ -1,0 +1,68 @@
+"""Audit a run on CLadder's binary models."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from evtype.errors import EvtypeError, explained, require_one_of
+from evtype.experiment.readers import beside
+from evtype.experiment.run import open_lab_run, run_name
+from evtype.files import check_output
+from evtype.progress import Progress, silent
+from evtype.results import write_table
+from evtype.runs.shipped import RunLike
+from evtype.scoring import Reader, score_readers
+from evtype.scoring.binary import IDEAL, LEVELS, BinaryBattery, Suite
+from evtype.scoring.summary import SCORE_FILE
+from evtype.settings import choices
+from evtype.worlds.cladder import INEXACT, distinct, read_cladder
+
+
+@explained()
+def cladder(
+    run: RunLike,
+    out: str | Path | None = None,
+    *,
+    file: str | Path | None = None,
+    suite: Suite = "confounding",
+    grid: str = "zero_one",
+    n_rep: int = 8,
+    seed: int = 0,
+    readers: Mapping[str, Reader] | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+) -> pd.DataFrame:
+    """A score table with one row for each distinct model, where `slope_true` is the exact ATE.
+
+    The run is scored beside `readers`, by default the ideal reader of its probes. The suite
+    `families` has every family whose published answers are exact.
+    """
+    opened = open_lab_run(run)
+    path = None if out is None else check_output(out, SCORE_FILE)
+    require_one_of("suite", suite, choices(Suite))
+    require_one_of("grid", grid, LEVELS)
+    config = opened.config
+    config.battery(n_rep=n_rep, seed=seed)  # Checks their ranges.
+    records = {
+        record.number: record
+        for record in distinct(read_cladder(file))
+        if (record.family == suite if suite == "confounding" else record.family != INEXACT)
+    }
+    if not records:
+        raise EvtypeError(f"The file has no model for the suite {suite!r}; choose the other suite.")
+    models = {number: record.model for number, record in records.items()}
+    config.require_size(max(len(model.visible) for model in models.values()))
+    battery = BinaryBattery(
+        models=models, evidence=config.evidence, levels=LEVELS[grid], n_rep=n_rep, seed=seed
+    )
+    if readers is None:
+        readers = {"ideal": IDEAL} if config.evidence.n_probes else {}
+    table = score_readers(
+        beside({run_name(opened): opened.reader(device)}, readers), battery, progress=progress
+    )
+    table["association"] = table["world"].map({n: model.association for n, model in models.items()})
+    table["family"] = table["world"].map({n: record.family for n, record in records.items()})
+    if path:
+        write_table(table, path)
+    return table

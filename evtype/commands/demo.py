@@ -1,0 +1,84 @@
+"""Train the three arms, show the switch, locate it, and write the report."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evtype.commands.erase import erase
+from evtype.commands.patch import patch
+from evtype.commands.report import report
+from evtype.commands.score import score
+from evtype.commands.show import show
+from evtype.errors import EvtypeError, explained
+from evtype.experiment.configure import configure_gpt, refuse_idle, with_flags
+from evtype.experiment.demo_folder import (
+    DemoArms,
+    about_run,
+    require_own_tables,
+    require_scores_of,
+    take_tables,
+)
+from evtype.experiment.jobs import Job, run_jobs, worker_devices
+from evtype.experiment.run import open_lab_run
+from evtype.experiment.teacher import require_fit_teacher
+from evtype.experiment.training import is_finished
+from evtype.patching import NoWorlds
+from evtype.patching.bench import FIRST_COLUMNS
+from evtype.progress import Progress, silent
+from evtype.reporting import demo_page
+from evtype.reporting.findings import MIXED
+from evtype.runs.folder import DEMO_FILES, DEMO_MANIFEST, claim
+from evtype.runs.shipped import ARMS
+
+
+@explained()
+def demo(
+    out: str | Path,
+    *,
+    seed: int | None = None,
+    steps: int | None = None,
+    config: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    save_every: float | None = None,
+    progress: Progress = silent,
+) -> Path:
+    """Fill the folder `out`, going on from where it stopped, and return the report's path."""
+    out = Path(out)
+    if "evidence.type" in (settings or {}):
+        raise EvtypeError("The demo trains three evidence types; use `train` to choose one.")
+    flags = {arm: with_flags(settings, evidence=arm, seed=seed, steps=steps) for arm in ARMS}
+    arms = DemoArms(**{arm: configure_gpt(config, flags[arm]) for arm in ARMS})
+    if not (out / DEMO_MANIFEST).exists():
+        refuse_idle(dict(arms).values(), None, config)
+        require_fit_teacher(arms.obs_probe)
+    arms.obs_probe.try_drawing()
+    if not any(batch.slope_true.any() for batch in arms.obs_probe.battery(n_rep=1).batches()):
+        raise EvtypeError("No test world has an effect whose sign to score; choose other worlds.")
+    # The longest job comes first, so that the other two share the second core.
+    jobs = [
+        Job(folder=out / "runs" / arm, config=each, save_every=save_every) for arm, each in arms
+    ]
+    devices = worker_devices(device, len(jobs))
+    with claim(out, arms, DEMO_MANIFEST) as manifest:
+        require_own_tables(out, manifest)
+        todo = [job for job in jobs if not is_finished(job.folder, job.config)]
+        for error in filter(None, run_jobs(todo, devices, progress)):
+            raise EvtypeError(error)
+        runs = {arm: open_lab_run(out / "runs" / arm) for arm in ARMS}
+        if todo or not all((out / name).is_file() for name in DEMO_FILES):
+            options: dict[str, Any] = {"device": device, "progress": progress}
+            scores = [score(runs[arm], **options) for arm in ("obs", "probe")]
+            scores.insert(1, erase(runs[MIXED], least_squares=True, **options))
+            try:
+                patching = patch(runs[MIXED], **options)
+            except NoWorlds:
+                patching = pd.DataFrame(columns=FIRST_COLUMNS)
+            tables = [pd.concat(scores), patching, pd.DataFrame(map(about_run, runs.values()))]
+            take_tables(out, arms, tables, show(runs[MIXED]).model_dump_json())
+            return report(out)
+        if manifest.seal is None:
+            require_scores_of(runs, out / demo_page.SCORES, device)
+        return out / demo_page.PAGE if (out / demo_page.PAGE).is_file() else report(out)

@@ -1,0 +1,55 @@
+"""Every standard patching analysis of a run, as summary tables."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evtype.errors import explained, require_one_of
+from evtype.experiment.run import open_gpt_run
+from evtype.patching import (
+    ANALYSES,
+)
+from evtype.patching.runs import Dissection, bench, require_passive
+from evtype.results import read_table, write_table
+from evtype.runs.folder import DISSECTION_MANIFEST, MANIFEST, claim, read_manifest
+from evtype.runs.shipped import RunLike
+from evtype.settings import as_list
+
+
+@explained()
+def dissect(
+    run: RunLike,
+    out: str | Path | None = None,
+    *,
+    analyses: str | Sequence[str] | None = None,
+    **options: Any,
+) -> dict[str, pd.DataFrame]:
+    """Every standard analysis, or those named, as summary tables; also `out/NAME.csv` if given.
+
+    The same call goes on with that folder: tables that are there are read, and not made again.
+    """
+    opened = open_gpt_run(run)
+    require_passive(opened.config)
+    names = as_list(analyses) or [
+        name for name in ANALYSES if name != "paths" or opened.config.model.layers > 1
+    ]
+    for name in names:
+        require_one_of("analysis", name, ANALYSES)
+    chosen = bench(run, **options)
+    if out is None:
+        return {name: ANALYSES[name](chosen) for name in names}
+    identity = Dissection(
+        run=opened.config,
+        checksums=read_manifest(opened.path / MANIFEST).checksums,
+        decoding=chosen.reader.readout.decoding,
+        battery=chosen.battery,
+        worlds=tuple(chosen.worlds),
+    )
+    paths = {name: Path(out) / f"{name}.csv" for name in names}
+    with claim(Path(out), identity, DISSECTION_MANIFEST):
+        for name, path in paths.items():
+            if not path.is_file():
+                write_table(ANALYSES[name](chosen), path, digits=4)
+        return {name: read_table(path) for name, path in paths.items()}

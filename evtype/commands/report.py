@@ -1,0 +1,45 @@
+"""Write the page for a demo's folder or for one run, from what is saved there."""
+
+from pathlib import Path
+
+from evtype.drawing.saving import PAGE_FILE
+from evtype.errors import EvtypeError, explained
+from evtype.files import check_output, write_text
+from evtype.reporting import demo_page, run_page
+from evtype.runs.folder import DEMO_MANIFEST, MANIFEST, METRICS, read_manifest
+from evtype.runs.metrics import no_metrics, read_metrics
+from evtype.runs.shipped import SHIPPED_FOLDER, RunLike, find_run
+
+
+@explained()
+def report(folder: RunLike, out: str | Path | None = None) -> Path:
+    """Write `report.html` into the folder, or to `out`, and return its path."""
+    path = Path(folder)
+    if any((path / name).is_file() for name in (DEMO_MANIFEST, demo_page.ARMS)):
+        page = demo_page.render(path)
+    else:
+        path = find_run(folder)
+        manifest = read_manifest(path / MANIFEST)
+        settings, step = manifest.settings, manifest.step
+        if manifest.seal is None:
+            # Imported only here, since a sealed run's page does without torch.
+            from evtype.experiment.unsealed import require_fitting_settings
+            from evtype.training.kinds import parse_config
+
+            config = parse_config(settings, path / MANIFEST)
+            settings = config.model_dump(mode="json")
+            if step is not None:
+                require_fitting_settings(path, config, step)
+        if step is None and not (path / METRICS).exists():
+            metrics = no_metrics()
+        else:
+            metrics = read_metrics(path / METRICS, run_page.columns_drawn(settings))
+        if metrics.empty and step == settings["training"]["steps"]:
+            raise EvtypeError(f"{path / METRICS} has no rows; restore it from a copy.")
+        page = run_page.render(path.resolve().name, settings, step, metrics)
+    shipped = path.parent == SHIPPED_FOLDER
+    target = check_output(
+        out or (f"{path.name}.html" if shipped else path / demo_page.PAGE), PAGE_FILE
+    )
+    write_text(target, page)
+    return target

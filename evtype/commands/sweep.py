@@ -1,0 +1,83 @@
+"""Train and score every combination of some settings."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evtype.errors import EvtypeError, explained
+from evtype.experiment.configure import configure, refuse_idle
+from evtype.experiment.jobs import Job, run_jobs, worker_devices
+from evtype.experiment.slurm import run_on_slurm
+from evtype.experiment.sweep_grid import (
+    grid_points,
+    is_done,
+    require_apart,
+    require_distinct,
+    rows_of,
+)
+from evtype.experiment.sweep_table import add_rows, earlier_rows
+from evtype.progress import Progress, silent
+from evtype.runs.folder import DEMO_MANIFEST, DISSECTION_MANIFEST, MANIFEST
+
+
+@explained()
+def sweep(
+    out: str | Path,
+    grid: Mapping[str, Sequence[Any]],
+    *,
+    preset: str | None = None,
+    config: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    slurm: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+) -> pd.DataFrame:
+    """One run for each cell of `grid`, which maps dotted settings to their values.
+
+    Returns a row for each cell and condition, and puts them into `out/sweep.csv`, beside the rows
+    of earlier grids. Finished cells are skipped, and a failed one gets its error in the table.
+    With `slurm`, a mapping of submitit's Slurm options, cells are submitted as one job array.
+    """
+    out, cells = Path(out), grid_points(grid)
+    require_apart(settings or {}, grid)
+    if slurm is not None and workers is not None:
+        raise EvtypeError(
+            "workers does nothing on Slurm; leave it out, or limit the runs at once with "
+            "--slurm array_parallelism=N."
+        )
+    if any((out / name).is_file() for name in (MANIFEST, DEMO_MANIFEST, DISSECTION_MANIFEST)):
+        raise EvtypeError(f"{out} already holds something else; choose a new or empty folder.")
+    earlier_rows(out)  # A table that is not a sweep's is refused before any work.
+    errors: dict[str, str | None] = {}
+    jobs = {}
+    for name, cell in cells.items():
+        try:
+            resolved = configure(preset, config, {**(settings or {}), **cell})
+        except EvtypeError as error:
+            errors[name] = str(error)
+        else:
+            jobs[name] = Job(
+                folder=(out / "runs" / name).absolute(), config=resolved, device=device, score=True
+            )
+    if not jobs:
+        raise EvtypeError(next(iter(errors.values())))
+    require_distinct(jobs)
+    if not any(job.folder.exists() for job in jobs.values()):
+        refuse_idle([job.config for job in jobs.values()], preset, config)
+    todo = {name: job for name, job in jobs.items() if not is_done(job)}
+
+    if slurm is None:
+        outcomes = run_jobs(
+            list(todo.values()), worker_devices(device, len(jobs), workers), progress
+        )
+    else:
+        outcomes = run_on_slurm(list(todo.values()), out / "slurm", slurm, progress)
+    errors |= dict(zip(todo, outcomes, strict=True))
+    table = pd.concat(
+        [rows_of(out, name, cells[name], errors.get(name)) for name in cells], ignore_index=True
+    )
+    add_rows(out, table)
+    return table

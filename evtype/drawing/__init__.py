@@ -1,0 +1,1 @@
+"""The look of every figure and page, and how they are saved."""

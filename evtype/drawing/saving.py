@@ -1,0 +1,49 @@
+"""Figures as files, and as parts of a page that needs no other file."""
+
+import base64
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from evtype.files import Output, atomically
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Written into every picture and page, so that only our own are ever replaced.
+SIGNATURE = "made by evtype"
+METADATA: dict[str, dict[str, str | None]] = {
+    ".png": {"Software": SIGNATURE},
+    ".svg": {"Creator": SIGNATURE, "Date": None},
+    ".pdf": {"Creator": SIGNATURE, "CreationDate": None},
+}
+PICTURE, PAGE_FILE = Output(tuple(METADATA), SIGNATURE), Output((".html", ".htm", ""), SIGNATURE)
+
+
+def save_picture(figure: "Figure", path: str | Path) -> None:
+    with atomically(Path(path)) as draft:
+        figure.savefig(draft, dpi=150, metadata=METADATA[draft.suffix.lower()])
+
+
+def _data_uri(figure: "Figure") -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=170, metadata=METADATA[".png"])
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def render_page(package: str, template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader(__package__)]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "uri": _data_uri,
+        "percent": lambda share: "–" if share != share else f"{share:.0%}",
+        "signed": lambda value: "–" if value != value else f"{value:+.2f}".replace("-", "−"),
+    }
+    return environment.get_template(template).render(signature=SIGNATURE, **values)

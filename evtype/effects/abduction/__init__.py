@@ -1,0 +1,1 @@
+"""Cauchy abduction (AB-HTE, DiscoSCM and DiscoCATE), and its baselines."""

@@ -1,0 +1,113 @@
+"""DiscoSCM: abduct a unit from its factual row once, then query it anywhere."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from torch import Tensor
+
+from evtype.effects.abduction.baselines import Mixture, Plain, Varying
+from evtype.effects.abduction.ensemble import Ensemble
+from evtype.effects.abduction.fitting import Rows
+from evtype.effects.abduction.laws import CauchyMixture, frozen
+from evtype.effects.abduction.network import Abduction, Belief, BeliefKind
+from evtype.effects.abduction.stacks import StackedNetwork, Trunk
+from evtype.effects.design import Design, Units
+from evtype.effects.estimator import Fitted
+from evtype.effects.sample import MIN_PER_ARM, as_column, as_covariates, as_frame, require_aligned
+from evtype.effects.tables.arms import as_numbers
+from evtype.effects.tables.cells import typed
+from evtype.errors import EvtypeError, require_one_of
+from evtype.settings import choices
+
+COMPARATORS = ("direct_gaussian", "direct_cauchy", "varying", "mixture")
+MODELS = (*choices(BeliefKind), *COMPARATORS)
+
+
+@dataclass(eq=False, repr=False)
+class DiscoSCM(Ensemble):
+    """`model` is a belief (cauchy, gaussian or point), or a comparator that does not abduct.
+
+    Training sees each unit at its factual row alone, so it identifies no answer at another query.
+    """
+
+    model: str = "cauchy"
+    rank: int = 4
+
+    def _builder(self, fitted: Fitted) -> Callable[[Trunk], StackedNetwork]:
+        n_query = fitted.design.n_inputs
+        if fitted.kind.startswith("direct_"):
+            return partial(Plain, loss=fitted.kind.removeprefix("direct_"))
+        if fitted.kind in COMPARATORS:
+            return Mixture if fitted.kind == "mixture" else partial(Varying, n_query=n_query)
+        rank = self._checked_rank(self.rank)
+        return partial(
+            Abduction, belief=fitted.kind, rank=rank, n_query=n_query, noise_by_query=False
+        )
+
+    def fit(self, Y: Any, *, X: Any) -> Self:
+        return self._become(self.fit_each([(Y, X)])[0])
+
+    def fit_each(self, tables: Sequence[tuple[Any, Any]]) -> list[Self]:
+        """A fitted copy for each (Y, X), trained together. Rows without an outcome are left out."""
+        require_one_of("model", self.model, MODELS)
+        copies, rows = [replace(self) for _ in tables], []
+        for copy, (Y, X) in zip(copies, tables, strict=True):
+            y, _ = as_numbers(as_column(Y, "Y"), "outcome")
+            require_aligned(Y, X)
+            x, y = typed(as_frame(X, "X"))[~np.isnan(y)], y[~np.isnan(y)]
+            if len(y) < 2 * MIN_PER_ARM:
+                raise EvtypeError(
+                    f"Only {len(y)} rows have an outcome; give {2 * MIN_PER_ARM} or more."
+                )
+            design, units = Design.of(x, ramps=False), Units.of(y, robust=True)
+            copy.fitted_ = Fitted(design=design, units=units, covariates=tuple(x), kind=self.model)
+            rows.append(Rows(design(x), design(x, clip=np.inf), units.target(y)))
+        weights = self._fit_networks([copy.fitted_ for copy in copies], rows)
+        for copy, own in zip(copies, weights, strict=True):
+            copy.tensors_ = own
+        return copies
+
+    def abduct(self, X: Any) -> "Abducted":
+        factual, network = as_covariates(X, self._fitted.covariates), self._network()
+        x = self._fitted.design(factual)[None]
+        belief = network.abduct(x) if isinstance(network, Abduction) else None
+        return Abducted(self._fitted, network, factual, x, belief)
+
+
+@dataclass(frozen=True)
+class Abducted:
+    """Units whose belief stays fixed while their query changes."""
+
+    fitted: Fitted
+    network: Any
+    factual: pd.DataFrame
+    evidence: Float[Tensor, "1 row input"]
+    belief: Belief | None
+
+    def law(self, Q: Any = None) -> Any:
+        """Each unit's outcome at its row of Q, by default the factual one, as a distribution."""
+        asked = self.factual if Q is None else as_covariates(Q, self.fitted.covariates)
+        require_aligned(asked, self.factual)
+        return self._law(self.fitted.design(asked, clip=np.inf)[None])
+
+    def _law(self, q: Float[Tensor, "1 row query"]) -> Any:
+        network, units = self.network, self.fitted.units
+        if isinstance(network, Mixture):
+            log_weight, m, s = (part.flatten(0, 1)[None] for part in network.experts(q))
+            experts = frozen("cauchy", units.location(m), units.scale(s))
+            return CauchyMixture(log_weight[0].double().softmax(0).numpy(), experts)
+        if self.belief is not None:
+            m, s = network.answer(self.belief, q)
+        else:
+            m, s = network(self.evidence if isinstance(network, Varying) else q, q)
+        return frozen(network.family, units.location(m), units.scale(s))
+
+    def curve(self, column: str, values: Sequence[float]) -> Float[np.ndarray, "row value"]:
+        """Each unit's median outcome as one column of its query takes each value."""
+        require_one_of("column", column, self.fitted.covariates)
+        return np.stack([self.law(self.factual.assign(**{column: v})).median() for v in values], 1)

@@ -1,0 +1,191 @@
+"""Fit an ensemble to each of many tables, as one batched tensor.
+
+A table gets `members` networks for each strength of the penalty on inputs. Each holds out other
+rows and keeps its best weights on them; the strength with the best held-out loss is returned.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from jaxtyping import Bool, Float, Int
+from pydantic import Field
+from torch import Tensor, nn
+
+from evtype.effects.abduction.stacks import PerRow, StackedNetwork, Trunk
+from evtype.errors import EvtypeError
+from evtype.settings import OneOrMore, Seed, Settings
+from evtype.training.machine import keep_freed_memory, seeded
+from evtype.training.optimizers import Adam
+
+RATE, WARMUP, DECAY = 0.02, 20, 0.6
+HELD_OUT, N_CHECKS, MAX_CHECKED_ROWS = 0.15, 15, 16_384
+# An input's penalty grows as the logarithm of its weight beyond this, which spares strong inputs.
+KNEE = 0.1
+WEIGHT_DECAY = 0.01  # Of the later layers, relative to the penalty on inputs.
+MEMBERS_AT_ONCE, CELLS_AT_ONCE = 60, 2**26
+
+N = TypeVar("N", bound=StackedNetwork)
+
+
+class Recipe(Settings):
+    members: int = Field(default=5, ge=1, le=100)
+    # Each is divided by the square root of the number of rows.
+    penalties: OneOrMore[Annotated[float, Field(ge=0)]] = (0.3, 1.0, 3.0)
+    width: int = Field(default=16, ge=1, le=1024)
+    layers: int = Field(default=2, ge=0, le=16)
+    steps: int | None = Field(default=None, ge=1, le=10**6)
+    random_state: Seed = 0
+
+    def schedule(self, n_rows: int) -> tuple[int, int]:
+        """The number of steps, and the rows in each."""
+        if n_rows >= 10_000:
+            return self.steps or 900, 512
+        usual = max(round(n_rows**0.5 / 8) * 100, 400)
+        return self.steps or usual, 128 if n_rows < 2000 else 256
+
+    def network(self, build: Callable[[Trunk], N], n_inputs: int, copies: int = 1) -> N:
+        with seeded(self.random_state):
+            return build(Trunk(copies * self.members, n_inputs, self.width, self.layers))
+
+    def held_out(self, n_rows: int) -> Bool[Tensor, "member row"]:
+        place = np.random.default_rng(self.random_state).permutation(n_rows) / n_rows
+        start = np.arange(self.members)[:, None] / self.members
+        return torch.from_numpy((place - start) % 1 < HELD_OUT)
+
+
+@dataclass(frozen=True)
+class Rows:
+    x: Float[Tensor, "row input"]
+    q: Float[Tensor, "row query"]
+    y: Float[Tensor, " row"]
+
+
+def fit_networks(build: Callable[[Trunk], N], tables: Sequence[Rows], recipe: Recipe) -> list[N]:
+    """A table's ensemble does not depend on the others, except through rounding."""
+    keep_freed_memory()
+    alike = defaultdict(list)
+    for number, rows in enumerate(tables):
+        alike[recipe.schedule(len(rows.y))].append(number)
+    fitted: dict[int, N] = {}
+    for numbers in alike.values():
+        room = CELLS_AT_ONCE // max(1, *(tables[n].x.numel() for n in numbers))
+        size = max(1, min(room, MEMBERS_AT_ONCE // (recipe.members * len(recipe.penalties))))
+        for some in (numbers[start : start + size] for start in range(0, len(numbers), size)):
+            with torch.inference_mode(False), torch.enable_grad():
+                fitted |= zip(some, _fit(build, [tables[n] for n in some], recipe), strict=True)
+    return [fitted[number] for number in range(len(tables))]
+
+
+def _stacked(parts: Sequence[Tensor]) -> Tensor:
+    """Padded with zeros to the largest along every axis."""
+    if len(parts) == 1:
+        return parts[0][None]
+    room = np.max([part.shape for part in parts], 0)
+    gaps = ([n for gap in (room - part.shape)[::-1] for n in (0, gap)] for part in parts)
+    return torch.stack([F.pad(part, gap) for part, gap in zip(parts, gaps, strict=True)])
+
+
+def _joined(networks: Sequence[N]) -> N:
+    """The first network, grown to hold the members of all."""
+    whole, states = networks[0], [network.state_dict() for network in networks]
+    for name in states[0]:
+        owner, _, leaf = name.rpartition(".")
+        joined = _stacked([state[name] for state in states]).flatten(0, 1)
+        setattr(whole.get_submodule(owner), leaf, nn.Parameter(joined))
+    return whole
+
+
+def _fit(build: Callable[[Trunk], N], tables: Sequence[Rows], recipe: Recipe) -> list[N]:
+    n_penalties, lengths = len(recipe.penalties), torch.tensor([len(rows.y) for rows in tables])
+    network = _joined([recipe.network(build, rows.x.shape[1], n_penalties) for rows in tables])
+    data = [_stacked([getattr(rows, part) for rows in tables]) for part in "xqy"]
+    held_out = _stacked([recipe.held_out(len(rows.y)).repeat(n_penalties, 1).T for rows in tables])
+    strength = torch.tensor(recipe.penalties) / lengths[:, None].sqrt()
+    scores = _train(
+        network, data, held_out, lengths, strength.repeat_interleave(recipe.members), recipe
+    )
+
+    by_penalty = scores.view(len(tables), n_penalties, -1).mean(2)
+    if not by_penalty.min(1).values.isfinite().all():
+        raise EvtypeError(
+            "Fitting diverged; look for extreme values in the outcome, and mend them."
+        )
+    fitted = []
+    for number, (rows, best) in enumerate(zip(tables, by_penalty.argmin(1).tolist(), strict=True)):
+        own = recipe.network(build, rows.x.shape[1]).requires_grad_(False)
+        first = (number * n_penalties + best) * recipe.members
+        for mine, every in zip(own.parameters(), network.parameters(), strict=True):
+            mine.copy_(every.detach()[first : first + recipe.members, : mine.shape[1]])
+        fitted.append(own)
+    return fitted
+
+
+def _train(
+    network: StackedNetwork,
+    data: Sequence[Float[Tensor, "table row ..."]],
+    held_out: Bool[Tensor, "table row member"],
+    lengths: Tensor,
+    strength: Float[Tensor, " member"],
+    recipe: Recipe,
+) -> Float[Tensor, " member"]:
+    """Leave each member at its best weights, and return its held-out loss there."""
+    n_steps, batch = recipe.schedule(int(lengths[0]))
+    rng = torch.Generator().manual_seed(recipe.random_state)
+    starts = torch.arange(len(lengths))[:, None] * held_out.shape[1]
+    checked, is_checked = _checked_rows(held_out)
+    validation = _rows_at(starts.repeat_interleave(held_out.shape[2], 0) + checked, *data)
+
+    parameters: list[Tensor] = list(network.parameters())
+    optimizer = Adam([(parameters, RATE, 0.0)], betas=(0.9, 0.99))
+    best, kept = torch.full_like(strength, torch.inf), [p.detach().clone() for p in parameters]
+    for step in range(n_steps):
+        rows = (torch.rand(batch, generator=rng, dtype=torch.float64) * lengths[:, None]).long()
+        x, q, y, is_held = _rows_at(starts + rows, *data, held_out)
+        # A narrow Cauchy law gives up on rows that it does not fit yet, so it starts out wide.
+        losses = network.losses(x, q, y, widen=max(0, 1 - 2 * step / n_steps))
+        loss = _mean(losses, ~is_held.mT.flatten(0, 1)) + strength * _penalty(network)
+        torch.autograd.backward(loss.sum())
+        optimizer.step(min((step + 1) / WARMUP, 1, (n_steps - step) / (DECAY * n_steps)))
+        if (n_steps - 1 - step) % max(1, n_steps // N_CHECKS) == 0:
+            with torch.no_grad():
+                now = _mean(network.losses(validation[0], validation[1], validation[2]), is_checked)
+                better, best = now < best, torch.fmin(now, best)
+                for copy, parameter in zip(kept, parameters, strict=True):
+                    copy[better] = parameter[better]
+    with torch.no_grad():
+        torch._foreach_copy_(parameters, kept)
+    return best
+
+
+def _checked_rows(
+    held_out: Bool[Tensor, "table row member"],
+) -> tuple[Int[Tensor, "member row"], Bool[Tensor, "member row"]]:
+    """Each member's own held-out rows, padded to one length, and which are not padding."""
+    n_rows = held_out.shape[1]
+    some = torch.linspace(0, n_rows - 1, min(n_rows, MAX_CHECKED_ROWS)).round().long()
+    is_held, order = held_out[:, some].mT.flatten(0, 1).sort(stable=True, descending=True)
+    longest = int(is_held.sum(1).max())
+    return some[order[:, :longest]], is_held[:, :longest]
+
+
+def _rows_at(at: Int[Tensor, "group row"], *parts: Tensor) -> list[Tensor]:
+    """`at` counts the rows of all tables in a run."""
+    return [
+        part.flatten(0, 1).index_select(0, at.flatten()).view(*at.shape, *part.shape[2:])
+        for part in parts
+    ]
+
+
+def _mean(losses: PerRow, counted: Bool[Tensor, "member row"]) -> Float[Tensor, " member"]:
+    return losses.where(counted, 0).sum(1) / counted.sum(1).clamp(min=1)
+
+
+def _penalty(network: StackedNetwork) -> Float[Tensor, " member"]:
+    per_input = (network.trunk.first.weight.square().sum(2) + 1e-8).sqrt()
+    later = torch.cat([weight.flatten(1) for weight in network.later_weights()], 1)
+    return KNEE * (per_input / KNEE).log1p().sum(1) + WEIGHT_DECAY * later.square().sum(1)

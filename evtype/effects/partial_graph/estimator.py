@@ -1,0 +1,215 @@
+"""The partial-graph model as an estimator. Fitting only stores the table: it learns in context."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+from jaxtyping import Float, Int
+from safetensors.torch import load_file
+from torch import Tensor
+
+from evtype.effects.design import Design, Units
+from evtype.effects.estimator import EffectEstimator, Fitted
+from evtype.effects.partial_graph.ancestry import CAUSE, NO, OUTCOME, UNKNOWN, YES
+from evtype.effects.partial_graph.bars import BarLaw, Bars
+from evtype.effects.partial_graph.knowledge import knowledge_text, read_knowledge
+from evtype.effects.partial_graph.network import GraphConfig, GraphNetwork
+from evtype.effects.partial_graph.run import GraphRunConfig
+from evtype.effects.partial_graph.tasks import Tasks
+from evtype.effects.sample import Sample
+from evtype.errors import EvtypeError
+from evtype.runs.checkpoint import require_shapes
+from evtype.runs.folder import MANIFEST
+from evtype.runs.shipped import MODEL, WEIGHTS, RunLike, find_finished
+from evtype.settings import Settings
+from evtype.training.kinds import model_kind
+from evtype.training.layers import use_fast_products
+from evtype.training.machine import keep_freed_memory, seeded
+
+# More cells at once would leave the cache, and fewer would read the context again too often.
+CELLS_AT_ONCE = 40_000
+ROWS_AVERAGED = 2048
+
+
+class _Basis(Settings):
+    """What is kept of the run, and the treatment's centre and spread."""
+
+    shape: GraphConfig
+    dose: tuple[float, float]
+
+
+def _subsets(
+    rows: Float[np.ndarray, "row column"], is_binary: bool, length: int, most: int, seed: int
+) -> Int[np.ndarray, "subset row"]:
+    # Sorted first, so that the subsets do not depend on the order of the table's rows.
+    order = np.random.default_rng(seed).permutation(np.lexsort(rows.T.round(4)))
+    # Each arm is spread evenly, so that no subset misses a rare one.
+    by_arm = pd.Series(range(len(rows))).groupby(rows[order, CAUSE] * is_binary)
+    order = order[np.argsort(by_arm.rank(pct=True).to_numpy(), kind="stable")]
+    n_subsets = min(most, -(-len(rows) // length))
+    starts = np.arange(n_subsets)[:, None] * len(rows) // n_subsets
+    return order[(starts + np.arange(min(length, len(rows)))) % len(rows)]
+
+
+@dataclass(eq=False, repr=False)
+class PartialGraph(EffectEstimator):
+    """`knowledge` is statements as text, a list of them, or the `Path` of a file of them.
+
+    A table longer than the run's context is read as up to `subsets` subsets, which are averaged.
+    """
+
+    knowledge: str | Sequence[str] | Path = ""
+    run: RunLike = "partial_graph"
+    subsets: int = 8
+    takes_doses: ClassVar[bool] = True
+
+    def _matrix(self, sample: Sample) -> np.ndarray:
+        outcome, treatment = sample.names
+        return read_knowledge(knowledge_text(self.knowledge), [treatment, outcome, *sample.x])
+
+    def _prepared(self, sample: Sample) -> Sample:
+        """Holding a consequence fixed would hide the part of the effect that passes through it."""
+        matrix = self._matrix(sample)
+        is_later = (matrix[[CAUSE, OUTCOME], 2:] == YES).any(0)
+        notes = [
+            f"Column {name!r} is known to be downstream, and is left out."
+            for name in sample.x.columns[is_later]
+        ]
+        if is_ruled_out := matrix[CAUSE, OUTCOME] == NO:
+            notes.append(
+                "The knowledge rules out any effect, so what is left is the model's error."
+            )
+        kept = np.r_[True, True, ~is_later]
+        return replace(
+            sample,
+            x=sample.x.loc[:, ~is_later],
+            notes=(*sample.notes, *notes),
+            knowledge=matrix[np.ix_(kept, kept)],
+            is_adjustable=not is_ruled_out,
+        )
+
+    def _learn(self, samples: Sequence[Sample]) -> list[tuple[Fitted, dict[str, Tensor]]]:
+        if self.subsets not in range(1, 10_001):
+            raise EvtypeError(
+                f"subsets = {self.subsets!r}; choose a whole number from 1 to 10,000."
+            )
+        path, manifest = find_finished(self.run)
+        is_graph = model_kind(manifest.settings.get("model")) == "partial_graph"
+        trained = GraphRunConfig.parse(manifest.settings, path / MANIFEST) if is_graph else None
+        if trained is None or trained.tasks.relation != "ancestry":
+            raise EvtypeError(
+                f"{path} is not a partial-graph model trained on ancestry; give one that "
+                "`evtype train --preset partial_graph` made."
+            )
+        require_shapes(path, trained.new_model())
+        weights = load_file(path / MODEL / WEIGHTS)
+        return [self._store(sample, trained.model_dump(), weights) for sample in samples]
+
+    def _store(
+        self, sample: Sample, settings: dict[str, Any], weights: dict[str, Tensor]
+    ) -> tuple[Fitted, dict[str, Tensor]]:
+        design, units = Design.of(sample.x, ramps=False), Units.of(sample.y, robust=False)
+        if design.n_inputs > (room := settings["prior"]["nodes"][1] - 2):
+            raise EvtypeError(
+                f"The table is too wide: its covariates make {design.n_inputs} columns, counting "
+                f"one for each label, and this run reads at most {room}. Choose fewer, or another "
+                "method."
+            )
+        dose, length = (sample.t.mean(), sample.t.std()), settings["tasks"]["rows"][1]
+        t = torch.from_numpy((sample.t - dose[0]) / dose[1]).float()
+        rows = torch.column_stack([t, units.target(sample.y), design(sample.x)])
+        picks = _subsets(
+            rows.numpy(), sample.arms is not None, length, self.subsets, self.random_state
+        )
+
+        source = [2 + sample.x.columns.get_loc(c.name) for c in design.columns for _ in c.centre]
+        source = [CAUSE, OUTCOME, *source]
+        assert sample.knowledge is not None
+        knowledge = sample.knowledge[np.ix_(source, source)]
+        # Nothing was said of how the indicators of one column bear on each other.
+        knowledge[np.equal.outer(source, source) & ~np.eye(len(source), dtype=bool)] = UNKNOWN
+        basis = _Basis(shape=settings["model"], dose=dose)
+        notes = [f"The model read {picks.size:,} of the rows, as {len(picks)} subsets."] * (
+            picks.size < len(rows)
+        )
+        notes += ["The model was not trained on binary outcomes."] * (len(np.unique(sample.y)) == 2)
+        fitted = Fitted(design=design, units=units, notes=tuple(notes), more=basis.model_dump())
+        return fitted, {
+            **weights,
+            "/context": rows[picks],
+            "/knowledge": torch.from_numpy(knowledge),
+        }
+
+    @property
+    def _basis(self) -> _Basis:
+        return _Basis.parse(self._fitted.more)
+
+    def _queries(self, x: Tensor | None, t: Any) -> Float[np.ndarray, "query column"]:
+        (centre, spread), n_columns = self._basis.dose, self.tensors_["/context"].shape[2]
+        covariates = np.zeros((1, n_columns - 2)) if x is None else x.numpy()
+        t, rows = np.broadcast_arrays(np.atleast_1d(t), np.arange(len(covariates)))
+        return np.column_stack([(t - centre) / spread, 0 * t, covariates[rows]]).astype(np.float32)
+
+    @torch.inference_mode()
+    def _laws(self, queries: np.ndarray, masked: bool = False) -> Iterator[BarLaw]:
+        """For a few queries at a time. If `masked`, the covariates take their own course."""
+        keep_freed_memory()
+        with seeded(0):
+            network = GraphNetwork(self._basis.shape)
+        network.load_state_dict({n: self.tensors_[n] for n in network.state_dict()})
+        use_fast_products(network)
+        units, size = self._fitted.units, CELLS_AT_ONCE // queries.shape[1]
+        about = {
+            "masked": np.array([masked]),
+            "knowledge": self.tensors_["/knowledge"][None].numpy(),
+        }
+        for some in np.split(queries, range(size, len(queries), size)):
+            each = [
+                network(Tasks(context=own[None], queries=some[None], **about))
+                for own in self.tensors_["/context"].numpy()
+            ]
+            yield BarLaw(Bars.joined(each).mixed().only(), units.centre, units.spread)
+
+    def _overall(self, t: Any) -> BarLaw:
+        """Over the whole population. Covariates that the treatment cannot move keep their
+        distribution, and averaging over it is far more accurate than hiding them."""
+        covariates = self.tensors_["/context"][..., OUTCOME + 1 :].flatten(0, 1)
+        may_move = self.tensors_["/knowledge"][CAUSE, OUTCOME + 1 :] != NO
+        if not covariates.numel() or may_move.any():
+            return _joined(self._laws(self._queries(None, t), masked=True))
+        some = covariates[:: -(-len(covariates) // ROWS_AVERAGED)]
+        laws = (_joined(self._laws(self._queries(some, each))) for each in np.atleast_1d(t))
+        return _joined(replace(law, bars=law.bars.mixed()) for law in laws)
+
+    def _means(self, X: Any, t: Any) -> Float[np.ndarray, " row"]:
+        if X is None:
+            return self._overall(t).mean()
+        distinct, row = np.unique(self._queries(self._inputs(X), t), axis=0, return_inverse=True)
+        return np.concatenate([law.mean() for law in self._laws(distinct)])[row.ravel()]
+
+    def law(self, X: Any = None, *, T: Any) -> BarLaw:
+        """The outcome's distribution under do(T): for each row of X, or without X for each T."""
+        t = self._level(T, 1)
+        if X is None:
+            return self._overall(t)
+        return _joined(self._laws(self._queries(self._inputs(X), t)))
+
+    def masked_law(self, *, T: Any) -> BarLaw:
+        """The network's own answer for each T when it is shown no covariates."""
+        return _joined(self._laws(self._queries(None, self._level(T, 1)), masked=True))
+
+    def effect(self, X: Any = None, *, T0: Any = None, T1: Any = None) -> Float[np.ndarray, " row"]:
+        """The change in the mean. For a dose without T0 and T1: per unit, over its mean ± 1 sd."""
+        levels, (centre, spread) = (self._level(T0, 0), self._level(T1, 1)), self._basis.dose
+        is_per_unit = self._fitted.arms is None and T0 is None and T1 is None
+        before, after = (centre - spread, centre + spread) if is_per_unit else levels
+        return (self._means(X, after) - self._means(X, before)) / (2 * spread if is_per_unit else 1)
+
+
+def _joined(parts: Iterable[BarLaw]) -> BarLaw:
+    laws = list(parts)
+    return replace(laws[0], bars=Bars.joined([law.bars for law in laws]))

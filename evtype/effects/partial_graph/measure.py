@@ -1,0 +1,76 @@
+"""Score a partial-graph network on fresh tasks, and ask how far a prior is from conditioning."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+import numpy as np
+import pandas as pd
+import scipy
+import torch
+
+from evtype.effects.partial_graph.ancestry import CAUSE, OUTCOME
+from evtype.effects.partial_graph.network import FARTHEST, GraphNetwork
+from evtype.effects.partial_graph.prior import Prior
+from evtype.effects.partial_graph.tasks import TaskConfig, Tasks, TaskStream, with_knowledge
+
+KINDS = (("right", 0.0), ("unknown", 0.0), ("wrong", 0.0))
+
+
+def _first(stream: TaskStream, n_tasks: int) -> Iterator[Tasks]:
+    for tasks in map(stream.at, count()):
+        yield tasks[:n_tasks]
+        if (n_tasks := n_tasks - len(tasks)) <= 0:
+            return
+
+
+@torch.inference_mode()
+def under_knowledge(
+    model: GraphNetwork,
+    stream: TaskStream,
+    n_tasks: int,
+    kinds: Sequence[tuple[str, float]] = KINDS,
+) -> pd.DataFrame:
+    """A row for each task and kind of knowledge, in units of the context's outcomes."""
+    parts, done = [], 0
+    for tasks in _first(stream, n_tasks):
+        for kind, rate in kinds:
+            bars = model(with_knowledge(tasks, kind, rate, stream.config.relation == "ancestry"))
+            y = (
+                torch.from_numpy(tasks.queries[..., OUTCOME])
+                .clamp(-FARTHEST, FARTHEST)
+                .to(bars.tail_sd)
+            )
+            measures = {
+                "nll": -bars.log_density(y),
+                "squared_error": (bars.moments()[0] - y).square(),
+                "coverage": ((bars.cdf(y) - 0.5).abs() <= 0.45).float(),
+            }
+            found = {name: each.mean(1).cpu().numpy() for name, each in measures.items()}
+            about = {"task": done + np.arange(len(tasks)), "knowledge": kind, "rate": rate}
+            parts.append(pd.DataFrame(about | found))
+        done += len(tasks)
+    return pd.concat(parts, ignore_index=True)
+
+
+def intervention_gap(prior: Prior, n_worlds: int = 1000, seed: int = 0) -> pd.DataFrame:
+    """For each world, the outcome when a high treatment is seen against when it is set.
+
+    `p` is of the Kolmogorov-Smirnov test on 500 rows of each, of which the high half counts, and
+    `wasserstein` is in standard deviations of the outcome.
+    """
+    config = TaskConfig(rows=(500, 500), queries=500, cells=10**9, anywhere=0)
+    stream = TaskStream(prior=prior, config=config, seed=seed, n_tasks=4, domain="test")
+    rows = []
+    for tasks in _first(stream, n_worlds):
+        for both in zip(tasks.context, tasks.queries, strict=True):
+            cut = min(np.median(both[0][:, CAUSE]), np.nextafter(both[0][:, CAUSE].max(), -np.inf))
+            seen, done = (each[each[:, CAUSE] > cut, OUTCOME] for each in both)
+            if min(len(seen), len(done)):
+                gap = scipy.stats.wasserstein_distance(seen, done)
+                rows.append(
+                    {
+                        "p": scipy.stats.ks_2samp(seen, done, method="asymp").pvalue,
+                        "wasserstein": gap,
+                    }
+                )
+    return pd.DataFrame(rows)

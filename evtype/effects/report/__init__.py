@@ -1,0 +1,1 @@
+"""What `evtype effect` found, in words and as a page."""

@@ -1,0 +1,108 @@
+"""Pick the columns of a user's table by their roles, and account for the rest."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+
+from evtype.effects.tables.arms import one_spelling
+from evtype.effects.tables.cells import DATE, NUMBER, tidy, typed
+from evtype.effects.tables.names import find_column, listing, spelled
+from evtype.effects.tables.sheets import EXCEL, Cells, read_cells
+from evtype.effects.tables.totals import refuse_totals
+from evtype.errors import EvtypeError, require_one_of
+
+Table: TypeAlias = str | Path | pd.DataFrame
+ID_NAME = r"(?i:(.*[ _.-])?id|id[ _.-].*|row([ _]?(names?|number))?|unnamed: \d+|#)|.*[a-z]I[Dd]"
+COUNTER = r"(index|counter|serial|obs|case|record|patient|subject|participant|column \d+)?"
+COUNTER_NAME = COUNTER + r"[ _]?(n|no|nr|number)?\.?"
+CODE = r"(?:\D+|[a-z][-\w]*|\S+@\S+|[-\da-f]{16,})"  # Text in which no quantity can hide.
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Typed columns under the table's own names, indexed by row in the file."""
+
+    named: list[pd.Series]
+    covariates: pd.DataFrame
+    notes: list[str]
+
+
+def read_columns(
+    table: Table,
+    named: Sequence[str],
+    covariates: str | Sequence[str],
+    sheet: str | None = None,
+    decimal: str | None = None,
+) -> Columns:
+    """`named` starts with the treatment and the outcome, in either order. `covariates` is "none",
+    or names in a list or joined by commas. After "all", a name is kept and -name is left out."""
+    require_one_of("decimal mark", decimal or ".", [".", ","])
+    is_frame = isinstance(table, pd.DataFrame)
+    if sheet is not None and (is_frame or Path(table).suffix.lower() not in EXCEL):
+        raise EvtypeError("The table is not a workbook, so it has no sheets; leave --sheet out.")
+    source: Cells = (table, [], "") if is_frame else read_cells(table, named, sheet)
+    cells, notes, separator = source
+    cells = cells.set_axis(names := list(map(str, cells.columns)), axis=1)
+    if cells.empty:
+        raise EvtypeError("The table has a header but no rows; give one with a row for each unit.")
+    if cells.index.has_duplicates or cells.index.nlevels > 1:
+        cells = cells.reset_index(drop=True)
+    chosen, others = _chosen(names, named, covariates)
+    ids = [name for name in others if _is_identifier(cells[name])]
+    chosen += [name for name in others if name not in ids]
+    # Semicolons go with decimal commas, so there a point in 1.250 is not taken on trust.
+    found = typed(cells[chosen], decimal, usual="" if separator == ";" else ".")
+    roles = [one_spelling(found[name]) for name in chosen[: len(named)]]
+    refuse_totals(cells, pd.concat(roles[:2], axis=1))
+    notes = [f"Read {len(found):,} rows of the columns {listing(chosen, 20)}.", *notes]
+    notes += [f"Column {name!r} looks like a row identifier, and is left out." for name in ids]
+    if unused := [name for name in names if name not in chosen + ids]:
+        notes.append(f"Left out the columns that were not asked for: {listing(unused, 20)}.")
+    return Columns(roles, found.iloc[:, len(named) :], notes)
+
+
+def _chosen(
+    names: list[str], named: Sequence[str], covariates: str | Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """The columns that are asked for by name, and those that "all" adds."""
+    is_all, listed = False, list(map(str, covariates))
+    if isinstance(covariates, str):
+        is_one = spelled(covariates) in map(spelled, names)
+        listed = [covariates] if is_one else [n.strip() for n in covariates.strip(", ").split(",")]
+        is_all = spelled(listed[0]) == "all"
+        listed = listed[is_all or spelled(covariates) == "none" :]
+    shut = [name for name in listed if is_all and name.startswith("-")]
+    chosen = [find_column(name, names) for name in (*named, *listed) if name not in shut]
+    given = chosen + [find_column(name[1:], names) for name in shut]
+    if twice := next((name for name in given if given.count(name) > 1), None):
+        raise EvtypeError(f"Column {twice!r} is given twice; give each column one role.")
+    return chosen, [find_column(name, names) for name in names if is_all and name not in given]
+
+
+def _is_identifier(column: pd.Series) -> bool:
+    """Doubt is refused, since keeping row numbers can do as much harm as losing a confounder."""
+    name, start = str(column.name), tidy(column.dropna().head(1000))
+    is_named, is_whole = re.fullmatch(ID_NAME, name), start.str.fullmatch(r"\d+(\.0*)?").all()
+    is_quantity = start.str.fullmatch(f"(?:{NUMBER['.']}|{NUMBER[',']}|{DATE})").mean() > 0.5
+    has_fractions = start.str.fullmatch(r"-?\d*[.,]\d*[1-9]\d*").any()
+    if has_fractions if is_named else is_quantity and not is_whole:
+        return False
+    if (text := tidy(column)).nunique() <= max(2 if is_named else 10, len(column) / 2):
+        return False
+    if is_whole and not is_named:
+        # Row numbers nearly fill their range. An income may be unique too, but is spread out.
+        numbers = pd.to_numeric(text, errors="coerce")
+        if not text.is_unique or numbers.max() - numbers.min() > 2 * len(text):
+            return False
+        is_named = re.fullmatch(COUNTER_NAME, spelled(name))
+    if text.is_unique and (is_named or (not is_whole and text.str.fullmatch(CODE).all())):
+        return True
+    raise EvtypeError(
+        f"Column {name!r} differs in most rows ({listing([*start[:3]])}), as an identifier would. "
+        f"Leave it out with --covariates 'all,-{name}', or keep it with 'all,{name}' and any "
+        "quantities in it written as plain numbers."
+    )

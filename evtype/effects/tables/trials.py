@@ -1,0 +1,64 @@
+"""A table in which some rows are experiments, as numbers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evtype.effects.tables.arms import OFF, ON, as_numbers, find_label, shown
+from evtype.errors import EvtypeError
+
+MIN_ROWS = 3  # Of a kind, to fit a line with an interval.
+
+
+def _is_experiment(marks: pd.Series, marked: Any) -> pd.Series:
+    if marked is not None:
+        return marks == find_label(marks, marked, "experiments'")
+    labels = sorted(marks.dropna().unique())
+    on = [label for label in labels if label == 1 or ON.fullmatch(str(label))]
+    off = [label for label in labels if label == 0 or OFF.fullmatch(str(label))]
+    if len(on + off) < len(labels):
+        raise EvtypeError(
+            f"Column {marks.name!r} has the labels {', '.join(map(shown, labels[:10]))}; say with "
+            "--marked which is that of the experiments, or write 1 for them and 0 for the rest."
+        )
+    return marks.isin(on)
+
+
+def experiment_rows(
+    named: Sequence[pd.Series], others: pd.DataFrame, marked: Any, room: int
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    *pair, marks = named
+    given, others = others.columns, others.loc[:, others.nunique() > 1]
+    if 2 + others.shape[1] > room:
+        raise EvtypeError(
+            f"The table has too many columns: {2 + others.shape[1]} variables, where this run was "
+            f"trained on at most {room}. Choose up to {room - 2} with --covariates, or give none."
+        )
+    roles = ["treatment", "outcome", *["covariate"] * others.shape[1]]
+    coded = list(map(as_numbers, [*pair, *(others[name] for name in others)], roles))
+    values, is_experiment = np.column_stack([v for v, _ in coded]), _is_experiment(marks, marked)
+    notes = [note for _, note in coded if note]
+    # Where only experiments are marked, an empty cell means passive. Otherwise it is a gap.
+    whole = ~np.isnan(values).any(1) & (marks.notna() | (marks.nunique() < 2)).to_numpy()
+    if not whole.all():
+        notes.append(f"{(~whole).sum():,} rows have a gap, and are left out.")
+    values, is_experiment = values[whole], is_experiment.to_numpy()[whole]
+    if is_experiment.sum() < MIN_ROWS:
+        raise EvtypeError(
+            f"The table has {is_experiment.sum() or 'no'} experimental rows, and needs {MIN_ROWS} "
+            f"without gaps. In column {marks.name!r}, write 1 where {pair[0].name} was set; if it "
+            "never was, use `evtype effect`."
+        )
+    for column, own in [(pair[0], values[is_experiment, 0]), (pair[1], values[:, 1])]:
+        if np.ptp(own) == 0:
+            raise EvtypeError(
+                f"Column {column.name!r} has one value in the experiments; give two or more."
+            )
+    if (~is_experiment).sum() < MIN_ROWS:
+        notes.append(f"There are under {MIN_ROWS} passive rows, so only the experiments are read.")
+    varies = np.ptp(values, axis=0) > 0
+    constant = given.drop(others.columns[varies[2:]])
+    notes += [f"Column {name!r} never varies, and is left out." for name in constant]
+    return values[:, varies], is_experiment, notes

@@ -1,0 +1,94 @@
+"""A run of the GPT."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from evtype.errors import EvtypeError
+from evtype.evidence import Samples
+from evtype.experiment.lab_run import LabRunConfig, n_names
+from evtype.models.batches import TokenBatch, answer_loss, make_batch
+from evtype.models.config import ModelConfig
+from evtype.models.gpt import GPT, Block
+from evtype.models.init import new_model
+from evtype.models.llama import load_llama, save_llama
+from evtype.models.reader import ModelReader
+from evtype.models.readout import Decoding, Readout
+from evtype.training.machine import can_compile
+
+# Compiling saves about a quarter of each step, and costs about 30 s for each size of world. That
+# breaks even once this many numbers of the residual stream have been computed for each size.
+WORTH_COMPILING = 3e9
+# One graph of the whole model is faster, but its compile time grows with every layer.
+LAYERS_COMPILED_WHOLE = 4
+
+
+class GPTRunConfig(LabRunConfig):
+    model: ModelConfig = ModelConfig()
+
+    @property
+    def n_parameters(self) -> int:
+        return self.model.n_parameters(len(self.prompt.symbols))
+
+    def require_size(self, n_variables: int, names: int | None = None) -> None:
+        """A GPT must have met the variables' names, and have room for their prompts."""
+        if (needed := names or n_variables) > (known := n_names(self.worlds)):
+            raise EvtypeError(
+                f"These worlds use {needed} variable names, but the run trains on only {known}. "
+                f"Use smaller worlds, or train with worlds.names = {needed}."
+            )
+        self.model.require_room(
+            self.prompt.length(*self.mix.most_counts(self.evidence), n_variables)
+        )
+
+    def new_model(self) -> GPT:
+        return new_model(self.model, self.prompt, self.seed)
+
+    def batch(self, samples: Samples) -> TokenBatch:
+        return make_batch(samples, self.prompt)
+
+    def reader(self, model: GPT, decoding: Decoding = "expectation") -> ModelReader:
+        return ModelReader(model, Readout(self.prompt, decoding))
+
+    def save_model(self, model: GPT, folder: Path) -> None:
+        save_llama(model, folder, self.prompt.symbols)
+
+    def load_model(self, folder: Path) -> GPT:
+        return load_llama(folder, self.model)
+
+    def length(self, n_passive: float, n_probes: float, n_variables: int) -> float:
+        return self.prompt.length(n_passive, n_probes, n_variables, self.samples.queries)
+
+    def activations(self, n_contexts: float) -> float:
+        shape, length = self.model, self.longest()
+        per_layer = 8 * shape.width + 4 * shape.mlp_width + shape.heads * length
+        return n_contexts * length * per_layer * (shape.layers - 1 or 1)
+
+    def should_compile(self, device: torch.device) -> bool:
+        """Decided by the settings, not by timing, so that a resumed run decides the same."""
+        asked, shape = self.training.compile, self.model
+        work = self.training.steps * self.tokens_per_step() * shape.layers * shape.width
+        n_shapes = len(self.worlds.sizes) * self.mix.n_shapes
+        if asked is False or (asked == "auto" and work < WORTH_COMPILING * n_shapes):
+            return False
+        if asked is True and not can_compile(device):
+            raise EvtypeError(
+                "training.compile is true, but PyTorch cannot compile here; install a C++ compiler "
+                'and the Python headers, or set training.compile = "auto".'
+            )
+        return can_compile(device)
+
+    def loss(self, device: torch.device, compiled: bool) -> Callable[[Any, Any], Tensor]:
+        if not compiled:
+            return answer_loss
+        # On a CPU each size of world gets graphs of fixed shape. Code for general shapes depends on
+        # which came first, and would make a resumed run differ in its last bits.
+        fast = partial(torch.compile, dynamic=False if device.type == "cpu" else None)
+        torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 128)
+        if self.model.layers <= LAYERS_COMPILED_WHOLE:
+            return partial(answer_loss, forward=fast(GPT.forward))
+        return partial(answer_loss, forward=partial(GPT.forward, run_block=fast(Block.forward)))

@@ -1,0 +1,101 @@
+"""A finished run, opened for reading."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import pandas as pd
+from torch import nn
+
+from evtype.errors import EvtypeError, explained
+from evtype.experiment.gpt_run import GPTRunConfig
+from evtype.experiment.lab_run import LabRunConfig
+from evtype.experiment.unsealed import require_fitting_settings
+from evtype.files import atomically
+from evtype.models.readout import Decoding
+from evtype.runs.folder import MANIFEST, METRICS, checksum, write_manifest
+from evtype.runs.metrics import read_metrics
+from evtype.runs.shipped import MODEL, RunLike, find_finished
+from evtype.scoring import Reader
+from evtype.training.kinds import RunConfig, parse_config
+from evtype.training.machine import pick_device
+
+C = TypeVar("C", bound=RunConfig, covariant=True)
+
+
+@dataclass(frozen=True)
+class Run(Generic[C]):
+    path: Path
+    config: C
+    step: int
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def _lab_config(self) -> LabRunConfig:
+        if not isinstance(self.config, LabRunConfig):
+            raise EvtypeError(
+                f"{self.path} is a partial-graph model, which reads tables and not records; give "
+                "it to `evtype effect --method partial-graph --run`, or give another run here."
+            )
+        return self.config
+
+    @property
+    def arm(self) -> str:
+        return self._lab_config.evidence.type
+
+    def metrics(self) -> pd.DataFrame:
+        """Loss, throughput and validation scores over training."""
+        return read_metrics(self.path / METRICS)
+
+    def model(self, device: str = "auto") -> Any:
+        """The trained `nn.Module`."""
+        return self.config.load_model(self.path / MODEL).to(pick_device(device))
+
+    def reader(self, device: str = "auto", decoding: Decoding = "expectation") -> Reader:
+        return self._lab_config.reader(self.model(device), decoding)
+
+
+@explained()
+def open_run(run: RunLike) -> Run[RunConfig]:
+    """Open a finished run, a snapshot, or a shipped run by name, and check that it is whole."""
+    path, manifest = find_finished(run)
+    opened = Run(path, parse_config(manifest.settings, path / MANIFEST), manifest.step or 0)
+    if manifest.seal is None:
+        require_fitting_settings(path, opened.config, opened.step)
+    return opened
+
+
+def open_lab_run(run: RunLike) -> Run[LabRunConfig]:
+    """A run that reads the lab's records: a GPT or a numeric network."""
+    opened = open_run(run)
+    return Run(opened.path, opened._lab_config, opened.step)
+
+
+def open_gpt_run(run: RunLike) -> Run[GPTRunConfig]:
+    opened = open_lab_run(run)
+    if not isinstance(opened.config, GPTRunConfig):
+        raise EvtypeError("This is a numeric network, with no tokens or heads; give a GPT's run.")
+    return Run(opened.path, opened.config, opened.step)
+
+
+def finish_run(
+    folder: Path, model: nn.Module, config: RunConfig, step: int, teacher: str | None = None
+) -> None:
+    # A model without the manifest that follows is left from a process that died in between.
+    shutil.rmtree(folder / MODEL, ignore_errors=True)
+    with atomically(folder / MODEL) as draft:
+        config.save_model(model, draft)
+    checksums = {f"{MODEL}/{p.name}": checksum(p) for p in sorted((folder / MODEL).iterdir())}
+    write_manifest(folder / MANIFEST, config, step=step, checksums=checksums, teacher=teacher)
+
+
+def run_name(run: RunLike) -> str:
+    """What tables call a run: its folder's name, and for a snapshot its run's too."""
+    path = Path(os.path.abspath(run))  # noqa: PTH100
+    return (
+        f"{path.parent.parent.name}/{path.name}" if path.parent.name == "snapshots" else path.name
+    )

@@ -1,0 +1,1 @@
+"""Evidence as tokens. Nothing outside this package knows how a prompt is written."""

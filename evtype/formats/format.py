@@ -1,0 +1,231 @@
+"""The one object that writes evidence as tokens, and says what each position is."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from pydantic import Field
+
+from evtype.errors import EvtypeError
+from evtype.evidence import Evidence, Queries
+from evtype.formats import grammars
+from evtype.formats.grammars import Order, Query, Record
+from evtype.formats.layout import NOTHING, NUMBER, OPENING, QUERY, SLOTS_PER_RECORD, Layout
+from evtype.formats.templates import (
+    COLUMN,
+    PLACEHOLDER,
+    QUERIES,
+    ROLE,
+    SLOT,
+    SOURCE,
+    Tables,
+    every_record,
+    tabulate,
+)
+from evtype.formats.tree import Prompts, Tree, grow_tree
+from evtype.formats.vocabulary import FIRST_NAME, NUMERALS, SYMBOLS, ZERO
+from evtype.settings import Settings
+
+NO_DIGITS = np.zeros((1, 1, 0), dtype=np.int64)
+
+
+class Format(Settings):
+    """How prompts are written. A number is a count of `resolution` in signed decimal digits.
+
+    For a format of your own, subclass this and override `record`, and `query` if you like.
+    """
+
+    resolution: float = Field(default=0.5, gt=0)
+    digits: int = Field(default=1, ge=1, le=15)
+    order: Order = "query_first"
+    # What a subclass wrote for each shape of record. With these, a run opens without its code.
+    templates: tuple[tuple[str, str], ...] = Field(default=(), repr=False)
+
+    def record(self, record: Record) -> str:
+        return grammars.record_in_symbols(record, self.order)
+
+    def query(self, query: Query) -> str:
+        return grammars.query_in_symbols(query)
+
+    def as_data(self, most_variables: int) -> "Format":
+        """The same format as plain settings, for records of up to this many variables."""
+        if type(self) is Format:
+            return self
+        shapes = [each for n in range(2, most_variables + 1) for each in every_record(n)]
+        texts = {key: self.record(record) for key, _, record in shapes}
+        texts |= {key: self.query(query) for key, query in QUERIES.items()}
+        if not all(isinstance(text, str) for text in texts.values()):
+            raise EvtypeError(f"{type(self).__name__}'s record and query must each return a str.")
+        own = {name: getattr(self, name) for name in Format.model_fields}
+        return Format.parse(own | {"templates": tuple(texts.items())})
+
+    # Numbers and symbols.
+
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        """The 41, then any others that the templates use."""
+        return _symbols(self)
+
+    @property
+    def max_count(self) -> int:
+        return int(10**self.digits - 1)
+
+    @property
+    def place_values(self) -> Int[np.ndarray, " digit"]:
+        return 10 ** np.arange(self.digits - 1, -1, -1)
+
+    def write(self, values: Float[np.ndarray, "*shape"]) -> Int[np.ndarray, "*shape digit"]:
+        """Values beyond the range are written as its edge."""
+        count = np.rint(values / self.resolution).clip(-self.max_count, self.max_count)
+        whole = count.astype(np.int64)[..., None]
+        return ZERO + np.sign(whole) * (np.abs(whole) // self.place_values % 10)
+
+    def read(self, tokens: Int[np.ndarray, "*shape digit"]) -> Float[np.ndarray, "*shape"]:
+        """NaN where the tokens are not a number: other symbols, or digits of both signs."""
+        digits = tokens - ZERO
+        mixed = (digits < 0).any(-1) & (digits > 0).any(-1)
+        well_formed = (tokens < len(NUMERALS)).all(-1) & ~mixed
+        return np.where(well_formed, digits @ self.place_values * self.resolution, np.nan)
+
+    def clipped(self, values: Float[np.ndarray, "*shape"]) -> Bool[np.ndarray, "*shape"]:
+        return np.abs(np.rint(values / self.resolution)) > self.max_count
+
+    def decode(self, tokens: Any) -> str:
+        return " ".join(self.symbols[token] for token in tokens)
+
+    # A wording spells in text what these spell in ids.
+
+    def _opening(self) -> str:
+        return "<bos>"
+
+    def _split(self, fixed: str) -> list[str]:
+        return fixed.split()
+
+    def _spell(self, names: np.ndarray, values: np.ndarray, words: list[str]) -> list[np.ndarray]:
+        return [FIRST_NAME + names, self.write(values), np.array([*map(self.symbols.index, words)])]
+
+    # Whole prompts.
+
+    def length(
+        self, n_passive: float, n_probes: float, n_variables: int, n_queries: int = 1
+    ) -> float:
+        """The tokens of a context and its queries, each with all but its answer's last digit."""
+        tables = _tables(self, n_variables)
+        records = n_passive * tables.lengths["passive"] + n_probes * tables.lengths["experiment"]
+        return (
+            len(tables.opening) + records + n_queries * (tables.lengths["query"] + self.digits - 1)
+        )
+
+    def prompts(
+        self,
+        evidence: Evidence,
+        queries: Queries,
+        digits: Int[np.ndarray, "#context #query digit"] = NO_DIGITS,
+        digit_parents: tuple[int, ...] = (),
+    ) -> Prompts:
+        """Every context with its queries, each followed by the answer digits to condition on."""
+        tables, records, asked = self._look_up(evidence, queries)
+
+        def filled(table: np.ndarray, names: np.ndarray, values: np.ndarray) -> np.ndarray:
+            *own, words = self._spell(np.broadcast_to(names, values.shape), values, tables.words)
+            own[1] = own[1].reshape(*values.shape[:2], values.shape[2] * self.digits)
+            words = np.broadcast_to(words[::-1], (*values.shape[:2], len(words)))
+            return np.take_along_axis(np.concatenate([*own, words], 2), table[..., SOURCE], 2)
+
+        value = queries.value[..., None].repeat(2, 2)
+        branches = filled(asked, _names_asked(evidence, queries), value)
+        digits = np.broadcast_to(digits, (*branches.shape[:2], len(digit_parents)))
+        nothing = np.zeros((len(evidence), 1, 0), dtype=np.int64)
+        tokens = _joined(
+            records[..., ROLE] != NOTHING,
+            filled(tables.opening[None, None], nothing, nothing)[:, 0],
+            filled(records, evidence.names[:, None], evidence.values),
+            np.concatenate([branches, digits], 2),
+        )
+        n_queries, query_length = branches.shape[1:]
+        n_context = tokens.shape[1] - n_queries * (query_length + len(digit_parents))
+        return Prompts(tokens, grow_tree(n_context, n_queries, query_length, digit_parents))
+
+    def layout(self, evidence: Evidence, queries: Queries, tree: Tree) -> Layout:
+        """What each position is, in the prompts that have this tree."""
+        tables, records, asked = self._look_up(evidence, queries)
+        n_contexts, n_queries, query_length = asked.shape[:3]
+        n_digits = len(tree.answer_positions) // n_queries - 1
+        digits = np.broadcast_to([0, NUMBER, 1, 0], (n_contexts, n_queries, n_digits, 4))
+        asked, is_written = np.concatenate([asked, digits], 2), records[..., ROLE] != NOTHING
+
+        def joined(opening: Any, in_records: Any, in_queries: Any) -> np.ndarray:
+            shapes = [(n_contexts, len(tables.opening)), is_written.shape, asked.shape[:3]]
+            return _joined(
+                is_written, *map(np.broadcast_to, (opening, in_records, in_queries), shapes)
+            )
+
+        def variables(table: np.ndarray, names: np.ndarray) -> np.ndarray:
+            found = np.take_along_axis(names, table[..., COLUMN], 2)
+            return np.where(table[..., COLUMN] == NOTHING, NOTHING, found)
+
+        ids, pair = evidence.record_id, _names_asked(evidence, queries)
+        # An edit may repeat a record, and each copy needs slots of its own.
+        copies = np.tril(ids[:, :, None] == ids[:, None], -1).sum(2)
+        first_slot = (2**20 + 2**8 * ids + copies)[..., None] * SLOTS_PER_RECORD
+        in_queries = SLOTS_PER_RECORD + np.arange(asked[0, ..., 0].size).reshape(n_queries, -1)
+        cause, outcome = (
+            np.take_along_axis(evidence.names, column[:, None], 1).repeat(len(tree.query), 1)
+            for column in (evidence.cause, evidence.outcome)
+        )
+        return Layout(
+            part=joined(OPENING, evidence.kind_number[..., None], QUERY),
+            role=joined(NOTHING, records[..., ROLE], asked[..., ROLE]),
+            record=joined(NOTHING, np.arange(ids.shape[1])[:, None], NOTHING),
+            variable=joined(
+                NOTHING, variables(records, evidence.names[:, None]), variables(asked, pair)
+            ),
+            predicts=joined(False, False, np.arange(asked.shape[2]) >= query_length - 1),
+            cause=cause,
+            outcome=outcome,
+            slot=joined(tables.opening[:, SLOT], first_slot + records[..., SLOT], in_queries),
+        )
+
+    def _look_up(
+        self, evidence: Evidence, queries: Queries
+    ) -> tuple[Tables, np.ndarray, np.ndarray]:
+        tables = _tables(self, evidence.values.shape[2])
+        records = tables.records[evidence.kind_number, evidence.target, evidence.cause[:, None]]
+        return tables, records, tables.queries[queries.seen.astype(int)]
+
+
+def _names_asked(evidence: Evidence, queries: Queries) -> Int[np.ndarray, "context query 2"]:
+    columns = np.stack(np.broadcast_arrays(evidence.cause[:, None], queries.outcome), 2)
+    return np.take_along_axis(evidence.names[:, None], columns, 2)
+
+
+def _joined(is_written: Bool[np.ndarray, "context record token"], *parts: np.ndarray) -> np.ndarray:
+    """The opening, the records without their padding, and the branches, in one sequence."""
+    opening, records, branches = parts
+    if np.ptp(is_written.sum((1, 2))):
+        raise EvtypeError(
+            "In this format the kinds of record differ in length, so an edit must leave equally "
+            "many of each kind in every context."
+        )
+    parts = (opening, records[is_written], branches)
+    return np.hstack([part.reshape(len(opening), -1) for part in parts])
+
+
+@lru_cache(maxsize=256)
+def _tables(form: Format, n_variables: int) -> Tables:
+    stored = dict(form.templates)
+
+    def text_of(key: str, shape: Record | Query) -> str:
+        if stored and key not in stored:
+            raise EvtypeError(f"This run's format has no records of {n_variables} variables.")
+        own = form.record(shape) if isinstance(shape, Record) else form.query(shape)
+        return stored.get(key, own)
+
+    return tabulate(text_of, form._opening(), form._split, n_variables, form.digits)
+
+
+@lru_cache(maxsize=32)
+def _symbols(form: Format) -> tuple[str, ...]:
+    used = " ".join(PLACEHOLDER.sub(" ", text) for _, text in form.templates).split()
+    return tuple(dict.fromkeys([*SYMBOLS, *used]))

@@ -1,1 +1,0 @@
-"""The tokenizer, the GPT, and the GPT as a reader."""

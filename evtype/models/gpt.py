@@ -1,0 +1,129 @@
+"""The GPT: a Llama whose positions form a tree.
+
+A context, its queries and their answer digits lie in one sequence. A token attends only to its
+ancestors and is rotated by its depth, so each path equals a prompt of its own, while nothing is
+padded and nothing is computed twice. What depends on the hardware is in `kernels`.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from evtype.formats.tree import Tree
+from evtype.models import kernels
+from evtype.models.config import ModelConfig
+from evtype.models.kernels import Tap, no_tap, project
+from evtype.training.layers import gated, linear, rms_norm
+
+
+class KeysValues(NamedTuple):
+    keys: Float[Tensor, "batch head pos d_head"]
+    values: Float[Tensor, "batch head pos d_head"]
+
+
+class Geometry(NamedTuple):
+    """For some positions of a tree: their rotary angles, and -inf at those that they cannot see."""
+
+    cos: Float[Tensor, "pos head d_head"]
+    sin: Float[Tensor, "pos head d_head"]
+    mask: Float[Tensor, "pos all_pos"]
+
+    def at(self, positions: slice | Tensor) -> "Geometry":
+        return Geometry(*(part[positions] for part in self))
+
+
+def frequencies(config: ModelConfig) -> Float[Tensor, " pair"]:
+    return torch.pow(config.rotary_base, -torch.arange(0, config.d_head, 2) / config.d_head)
+
+
+class Block(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        width, self.heads = config.width, config.heads
+        self.q, self.k, self.v = (nn.Linear(width, width) for _ in range(3))
+        self.out = nn.Linear(width, width, bias=False)
+        self.gate, self.up = (nn.Linear(width, config.mlp_width, bias=False) for _ in range(2))
+        self.down = nn.Linear(config.mlp_width, width, bias=False)
+        self.rotary = kernels.Rotary(config.d_head)
+
+    def forward(
+        self,
+        x: Float[Tensor, "batch pos d_model"],
+        where: Geometry,
+        past: KeysValues | None = None,
+        keep: Int[Tensor, " kept"] | None = None,
+        tap: Tap = no_tap,
+    ) -> tuple[Float[Tensor, "batch kept d_model"], KeysValues]:
+        """Run the positions after `past`. Those outside `keep` give only their keys and values."""
+        x = tap("resid_pre", x)
+        normed = rms_norm(x)
+        k, v = map(self.by_head, project(normed, self.k, self.v))  # batch pos head d_head
+        keys = self.rotary.turn(tap("k", k), where.cos, where.sin).transpose(1, 2)
+        values = tap("v", v).transpose(1, 2)  # batch head pos d_head
+        if past is not None:
+            keys, values = torch.cat([past.keys, keys], 2), torch.cat([past.values, values], 2)
+        if keep is not None:
+            x, normed, where = x[:, keep], normed[:, keep], where.at(keep)
+        q = tap("q", self.by_head(linear(normed, self.q))) * keys.shape[-1] ** -0.5
+        q = self.rotary.turn(q, where.cos, where.sin).transpose(1, 2)
+        z = kernels.attend(q, keys, values, where.mask, tap)  # batch kept head d_head
+        return self.write(x, z, tap), KeysValues(keys, values)
+
+    def write(
+        self,
+        x: Float[Tensor, "batch pos d_model"],
+        z: Float[Tensor, "batch pos head d_head"],
+        tap: Tap = no_tap,
+    ) -> Float[Tensor, "batch pos d_model"]:
+        """The second half of the block, in which positions no longer meet."""
+        x = tap("resid_mid", x + tap("attn_out", linear(tap("z", z).flatten(2), self.out)))
+        hidden = gated(*project(rms_norm(x), self.gate, self.up))  # batch pos mlp_width
+        return tap("resid_post", x + tap("mlp_out", linear(hidden, self.down)))
+
+    def by_head(self, x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... head d_head"]:
+        return x.unflatten(-1, (self.heads, -1))
+
+
+class GPT(nn.Module):
+    def __init__(self, config: ModelConfig, n_symbols: int) -> None:
+        super().__init__()
+        self.config = config
+        self.embed = nn.Embedding(n_symbols, config.width)
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
+        self.head = nn.Linear(config.width, n_symbols, bias=False)
+
+    def forward(
+        self,
+        tokens: Int[Tensor, "batch pos"],
+        where: Geometry,
+        answers: Int[Tensor, " answer"],
+        run_block: Callable[..., tuple[Tensor, KeysValues]] = Block.forward,
+    ) -> Float[Tensor, "batch answer symbol"]:
+        """Logits at the positions `answers`. `run_block` may be compiled, or add a tap."""
+        x = kernels.embed(tokens, self.embed, where.cos.dtype)
+        for block in self.blocks:
+            # The last block's output elsewhere is never read.
+            x, _ = run_block(block, x, where, keep=answers if block is self.blocks[-1] else None)
+        return self.unembed(x)
+
+    def unembed(self, x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... symbol"]:
+        return self.head(rms_norm(x)).float()
+
+    def place(self, tree: Tree) -> tuple[Geometry, Int[Tensor, " answer"]]:
+        """What `forward` needs of a tree, on the model's device and in its precision."""
+        device, dtype = self.head.weight.device, self.head.weight.dtype
+        if device.type != "meta" and torch.is_autocast_enabled(device.type):
+            dtype = torch.get_autocast_dtype(device.type)
+        each_pair = frequencies(self.config).repeat(self.config.heads, 2)
+        angle = torch.tensor(tree.depth)[:, None, None] * each_pair
+        parts = angle.cos(), angle.sin(), torch.where(torch.tensor(tree.sees), 0.0, -torch.inf)
+        where = Geometry(*(part.to(device, dtype, non_blocking=True) for part in parts))
+        return where, torch.tensor(tree.answer_positions).to(device, non_blocking=True)
+
+    def block(self, layer: int) -> Block:
+        block = self.blocks[layer]
+        assert isinstance(block, Block)
+        return block

@@ -1,0 +1,50 @@
+"""A run, and its prompts, in the form that TransformerLens takes."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from evtype.errors import EvtypeError, explained
+from evtype.evidence import Condition, under
+from evtype.experiment.readers import battery_for, is_public, public_reader
+from evtype.experiment.run import open_gpt_run
+from evtype.models.plain import PlainPrompts, plain_prompts
+from evtype.runs.shipped import MODEL, RunLike
+from evtype.worlds import Source
+
+
+@explained()
+def bridge(run: RunLike, device: str = "cpu") -> Any:
+    """The run as a `TransformerBridge`."""
+    opened = open_gpt_run(run)
+    folder, n_positions = opened.path / MODEL, opened.config.model.context
+    try:
+        from transformer_lens.model_bridge import TransformerBridge
+    except ImportError:
+        raise EvtypeError(
+            "TransformerLens is missing; run `pip install transformer-lens`."
+        ) from None
+    return TransformerBridge.boot_transformers(
+        str(folder), device=device, dtype=torch.float32, n_ctx=n_positions
+    )
+
+
+@explained()
+def prompts(
+    run: RunLike,
+    world: int = 0,
+    condition: Condition = "as_trained",
+    *,
+    worlds: str | Path | Source | None = None,
+    wording: str | None = None,
+    **battery: Any,
+) -> PlainPrompts:
+    """The prompts on which a run, or a public model in this `wording`, is scored on one world."""
+    (batch,) = battery_for(run, worlds, **battery).batches([world])
+    evidence = under(condition, batch.evidence)
+    if wording or is_public(run):
+        return public_reader(str(run), wording or "table", "cpu").plain_prompts(
+            evidence, batch.queries
+        )
+    return plain_prompts(evidence, batch.queries, open_gpt_run(run).config.prompt)

@@ -1,1 +1,0 @@
-"""One function per command. This is the only place that wires the other layers together."""
