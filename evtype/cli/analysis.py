@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import evtype
 from evtype.cli import options as opt
-from evtype.cli.console import print_rates, print_table, progress_bars
+from evtype.cli.console import call, print_rates, print_table
 
 
 def _scoring_command(name: str, summary: str) -> Any:
@@ -16,7 +16,7 @@ def _scoring_command(name: str, summary: str) -> Any:
             str, Argument(help="A run, or a Hugging Face causal language model by name or folder.")
         ],
         out: opt.OutFile = None,
-        condition: opt.Conditions = None,
+        conditions: opt.Conditions = None,
         worlds: opt.Worlds = None,
         n_worlds: Annotated[
             int | None, Option(help="Worlds to draw.", show_default="200; 50 for a public model")
@@ -34,22 +34,10 @@ def _scoring_command(name: str, summary: str) -> Any:
         least_squares: opt.LeastSquares = False,
         device: opt.Device = "auto",
     ) -> None:
-        battery = opt.given(n_worlds=n_worlds, n_rep=n_rep, domain=domain, seed=seed, redraw=redraw)
-        with progress_bars() as progress:
-            table = getattr(evtype, name)(
-                run,
-                out,
-                worlds=worlds,
-                decoding=decoding,
-                wording=wording,
-                least_squares=least_squares,
-                device=device,
-                progress=progress,
-                **opt.given(conditions=opt.listed(condition)),
-                **battery,
-            )
+        table = call(name, locals(), conditions=opt.listed(conditions), name=None)
         print_rates(evtype.summarise(table))
         if table["slope_true"].any():
+            battery = opt.given(n_rep=n_rep, seed=seed, redraw=redraw)
             floor = evtype.noise_floor(evtype.battery_for(run, worlds, **battery))
             print(f"Noise floor: least squares on the probes gets {floor:.1%} of signs wrong.")
 
@@ -64,17 +52,16 @@ erase = _scoring_command("erase", "Score a run with its evidence erased, dosed, 
 def patch(
     run: opt.RunArgument,
     out: opt.OutFile = None,
-    hook: Annotated[
+    hooks: Annotated[
         list[str] | None,
-        Option(help="Such as z, or k+v for both at once.", show_default="resid_pre,k+v,read"),
+        Option("--hook", help="Such as z, or k+v for both.", show_default="resid_pre,k+v,read"),
     ] = None,
-    layer: Annotated[list[str] | None, Option(help="Layers.", show_default="each")] = None,
+    layers: Annotated[list[str] | None, Option("--layer", show_default="each")] = None,
     rows: Annotated[
-        list[str] | None,
-        Option(help="Such as obs.numbers or record_0.", show_default="obs,probe,query"),
+        list[str] | None, Option(help="Such as obs.numbers.", show_default="obs,probe,query")
     ] = None,
-    head: Annotated[
-        list[str] | None, Option(help="Heads, or `each`.", show_default="all together")
+    heads: Annotated[
+        list[str] | None, Option("--head", help="Heads, or `each`.", show_default="all together")
     ] = None,
     edit: Annotated[
         str, Option(help="transplant, zero, mean, resample, knockout or steer.")
@@ -97,29 +84,14 @@ def patch(
     device: opt.Device = "auto",
 ) -> None:
     """Patch activations and measure the release: one row per world and site."""
-    choices: dict[str, Any] = {"edit": edit, "method": method}
-    with progress_bars() as progress:
-        table = evtype.patch(
-            run,
-            out,
-            hooks=opt.listed(hook),
-            layers=opt.whole_numbers("--layer", layer),
-            rows=opt.listed(rows),
-            heads="each" if head == ["each"] else opt.whole_numbers("--head", head),
-            donor=donor,
-            necessity=necessity,
-            source=source,
-            dose=dose,
-            among=among,
-            worlds=worlds,
-            n_worlds=n_worlds,
-            n_rep=n_rep,
-            domain=domain,
-            seed=seed,
-            device=device,
-            progress=progress,
-            **choices,
-        )
+    table = call(
+        "patch",
+        locals(),
+        hooks=opt.listed(hooks),
+        layers=opt.whole_numbers("--layer", layers),
+        rows=opt.listed(rows),
+        heads="each" if heads == ["each"] else opt.whole_numbers("--head", heads),
+    )
     summary = evtype.summarise_release(table)
     summary["note"] = summary["fixed"].map({True: "fixed by construction"})
     measures = ["release", "release_low", "release_high", "ratio_of_means", "note"]
@@ -132,8 +104,8 @@ def patch(
 def dissect(
     run: opt.RunArgument,
     out: Annotated[Path, Option(help="The folder for the tables.")],
-    analysis: Annotated[
-        list[str] | None, Option(help="Such as heads or circuit.", show_default="all")
+    analyses: Annotated[
+        list[str] | None, Option("--analysis", help="Such as heads or circuit.", show_default="all")
     ] = None,
     among: opt.Among = "reversed",
     worlds: opt.Worlds = None,
@@ -144,20 +116,7 @@ def dissect(
     device: opt.Device = "auto",
 ) -> None:
     """Run every standard patching analysis, and write a summary table for each."""
-    with progress_bars() as progress:
-        tables = evtype.dissect(
-            run,
-            out,
-            analyses=opt.listed(analysis),
-            among=among,
-            worlds=worlds,
-            n_worlds=n_worlds,
-            n_rep=n_rep,
-            domain=domain,
-            seed=seed,
-            device=device,
-            progress=progress,
-        )
+    tables = call("dissect", locals(), analyses=opt.listed(analyses))
     print(f"Wrote {', '.join(f'{name}.csv' for name in tables)} in {out}")
 
 
@@ -174,10 +133,7 @@ def cladder(
     device: opt.Device = "auto",
 ) -> None:
     """Audit a run on CLadder's binary models: does its answer follow the true effect?"""
-    options = opt.given(file=file, suite=suite, grid=grid, n_rep=n_rep, seed=seed, device=device)
-    with progress_bars() as progress:
-        table = evtype.cladder(run, out, progress=progress, **options)
-    for arm, scores in table.groupby("arm", sort=False):
+    for arm, scores in call("cladder", locals()).groupby("arm", sort=False):
         print(f"\n{arm}")
         print_table(evtype.audit(scores).drop(columns=["p", "arm"]))
 
@@ -194,9 +150,7 @@ def show(
     seed: opt.WorldSeed = 0,
 ) -> None:
     """Draw one world, and print its prompt decoded."""
-    tour = evtype.show(
-        run, out, world=world, condition=condition, worlds=worlds, domain=domain, seed=seed
-    )
+    tour = call("show", locals())
     width = max(len(tokens) for tokens, _ in tour.prompt)
     for tokens, meaning in tour.prompt:
         print(f"{tokens:{width}}   {meaning}")

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ import typer
 from rich import progress as bars
 from rich.console import Console
 
+import evtype
 from evtype.progress import Progress
 
 SECONDS_BETWEEN_LINES = 15
@@ -51,6 +52,15 @@ def progress_bars() -> Iterator[Progress]:
     except KeyboardInterrupt as stop:
         print(str(stop) or "Stopped.", file=sys.stderr)
         raise typer.Exit(128 + getattr(stop, "signal_number", 2)) from None
+
+
+def call(command: str, options: Mapping[str, Any], **parsed: Any) -> Any:
+    """A command's Python call, with progress bars. Options that were not given are left out."""
+    given = {name: value for name, value in {**options, **parsed}.items() if value is not None}
+    function = getattr(evtype, command)
+    with progress_bars() as progress:
+        is_long = command not in ("show", "ask", "effect", "dry_run")
+        return function(**given, **({"progress": progress} if is_long else {}))
 
 
 def duration(seconds: float) -> str:

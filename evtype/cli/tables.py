@@ -5,12 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-import evtype
 from evtype.cli import options as opt
-from evtype.cli.console import progress_bars
+from evtype.cli.console import call
 from evtype.errors import EvtypeError
 
-Table = Annotated[Path, Argument(help="A CSV, TSV, Parquet, Excel or Stata file.")]
+TableFile = Annotated[Path, Argument(help="A CSV, TSV, Parquet, Excel or Stata file.")]
 Treatment = Annotated[str, Option(help="The column of the treatment.")]
 Outcome = Annotated[str, Option(help="The column of the outcome.")]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook, if several would do.")]
@@ -19,7 +18,7 @@ Seed = Annotated[int, Option(help="The seed of every random choice.")]
 
 
 def effect(
-    table: Table,
+    table: TableFile,
     treatment: Treatment,
     outcome: Outcome,
     covariates: Annotated[
@@ -58,24 +57,12 @@ def effect(
             "--covariates is required, because adjusting for a column measured after the treatment "
             "ruins the answer. List those measured before it (a,b,c), or give all or none."
         )
-    options = opt.given(
-        control=control,
-        treated=treated,
-        coupling=coupling,
-        knowledge=knowledge,
-        run=run,
-        report=report,
-        sheet=sheet,
-        decimal=decimal,
-    )
-    roles = {"treatment": treatment, "outcome": outcome, "covariates": covariates}
-    with progress_bars():
-        print(evtype.effect(table, out, method=method, seed=seed, **(roles | options)))
+    print(call("effect", locals()))
 
 
 def ask(
     run: opt.RunArgument,
-    table: Table,
+    table: TableFile,
     treatment: Treatment,
     outcome: Outcome,
     experimental: Annotated[
@@ -92,11 +79,4 @@ def ask(
     device: opt.Device = "auto",
 ) -> None:
     """Put your own records before a run, and show its do-curve from each kind of evidence."""
-    options = opt.given(marked=marked, plot=plot, sheet=sheet, decimal=decimal, device=device)
-    options |= {"treatment": treatment, "outcome": outcome, "experimental": experimental}
-    with progress_bars():
-        print(
-            evtype.ask(
-                run, table, out, covariates=covariates, n_contexts=n_contexts, seed=seed, **options
-            )
-        )
+    print(call("ask", locals()))

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-import evtype
 from evtype.cli import options as opt
-from evtype.cli.console import duration, print_table, progress_bars
+from evtype.cli.console import call, duration, print_table
 from evtype.errors import EvtypeError
 
 if TYPE_CHECKING:
@@ -25,18 +24,7 @@ def demo(
     save_every: opt.SaveEvery = None,
 ) -> None:
     """Train three small GPTs, show the evidence-type switch, locate it, and write a report."""
-    with progress_bars() as progress:
-        page = evtype.demo(
-            out,
-            seed=seed,
-            steps=steps,
-            config=config,
-            settings=opt.assignments(settings),
-            device=device,
-            save_every=save_every,
-            progress=progress,
-        )
-    print(f"Open {page}")
+    print("Open", call("demo", locals(), settings=opt.assignments(settings)))
 
 
 def train(
@@ -67,23 +55,19 @@ def train(
     for name, value in opt.given(worlds=worlds, **{"watch.snapshots": snapshots}).items():
         if changes.setdefault(name, value) != value:
             raise EvtypeError(f"{name} is given both by a flag and by --set; give it once.")
-    flags = opt.given(
-        evidence=evidence, alpha=alpha, steps=steps, seed=seed, preset=preset, config=config
-    )
+    flags: dict[str, Any] = {
+        "evidence": evidence,
+        "alpha": alpha,
+        "steps": steps,
+        "seed": seed,
+        "preset": preset,
+    }
+    flags |= {"config": config, "settings": changes, "device": device}
     if dry_run:
-        return _print_forecast(evtype.dry_run(settings=changes, device=device, **flags))
+        return _print_forecast(call("dry_run", flags))
     if out is None:
         raise EvtypeError("Give the run's folder with --out.")
-    with progress_bars() as progress:
-        run = evtype.train(
-            out,
-            settings=changes,
-            device=device,
-            save_every=save_every,
-            tensorboard=tensorboard,
-            progress=progress,
-            **flags,
-        )
+    run = call("train", flags, out=out, save_every=save_every, tensorboard=tensorboard)
     if os.environ.get("RANK", "0") == "0":
         print(f"The run {run.path} is finished, at step {run.step:,}.")
         _print_verdicts(run.metrics().iloc[-1].dropna())
@@ -130,19 +114,13 @@ def sweep(
     device: opt.Device = "auto",
 ) -> None:
     """Train and score every combination of some settings, into one table."""
-    axes = {name: v if isinstance(v, list) else [v] for name, v in opt.assignments(grid).items()}
-    with progress_bars() as progress:
-        table = evtype.sweep(
-            out,
-            axes,
-            preset=preset,
-            config=config,
-            settings=opt.assignments(settings),
-            workers=workers,
-            slurm=opt.assignments(slurm) or None,
-            device=device,
-            progress=progress,
-        )
+    table = call(
+        "sweep",
+        locals(),
+        grid={name: v if isinstance(v, list) else [v] for name, v in opt.assignments(grid).items()},
+        settings=opt.assignments(settings),
+        slurm=opt.assignments(slurm) or None,
+    )
     rates = ("hit", "flat", "reversed", "false_effect")
     print_table(table.filter(["cell", "status", "condition", *rates, "ratio_true"]), rates)
     print(f"Wrote {out / 'sweep.csv'}")

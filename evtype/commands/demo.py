@@ -12,14 +12,8 @@ from evtype.commands.report import report
 from evtype.commands.score import score
 from evtype.commands.show import show
 from evtype.errors import EvtypeError, explained
+from evtype.experiment import demo_folder
 from evtype.experiment.configure import configure_gpt, refuse_idle, with_flags
-from evtype.experiment.demo_folder import (
-    DemoArms,
-    about_run,
-    require_own_tables,
-    require_scores_of,
-    take_tables,
-)
 from evtype.experiment.jobs import Job, run_jobs, worker_devices
 from evtype.experiment.run import open_lab_run
 from evtype.experiment.teacher import require_fit_teacher
@@ -50,7 +44,7 @@ def demo(
     if "evidence.type" in (settings or {}):
         raise EvtypeError("The demo trains three evidence types; use `train` to choose one.")
     flags = {arm: with_flags(settings, evidence=arm, seed=seed, steps=steps) for arm in ARMS}
-    arms = DemoArms(**{arm: configure_gpt(config, flags[arm]) for arm in ARMS})
+    arms = demo_folder.DemoArms(**{arm: configure_gpt(config, flags[arm]) for arm in ARMS})
     if not (out / DEMO_MANIFEST).exists():
         refuse_idle(dict(arms).values(), None, config)
         require_fit_teacher(arms.obs_probe)
@@ -63,7 +57,7 @@ def demo(
     ]
     devices = worker_devices(device, len(jobs))
     with claim(out, arms, DEMO_MANIFEST) as manifest:
-        require_own_tables(out, manifest)
+        demo_folder.require_own_tables(out, manifest)
         todo = [job for job in jobs if not is_finished(job.folder, job.config)]
         for error in filter(None, run_jobs(todo, devices, progress)):
             raise EvtypeError(error)
@@ -76,9 +70,13 @@ def demo(
                 patching = patch(runs[MIXED], **options)
             except NoWorlds:
                 patching = pd.DataFrame(columns=FIRST_COLUMNS)
-            tables = [pd.concat(scores), patching, pd.DataFrame(map(about_run, runs.values()))]
-            take_tables(out, arms, tables, show(runs[MIXED]).model_dump_json())
+            tables = [
+                pd.concat(scores),
+                patching,
+                pd.DataFrame(map(demo_folder.about_run, runs.values())),
+            ]
+            demo_folder.take_tables(out, arms, tables, show(runs[MIXED]).model_dump_json())
             return report(out)
         if manifest.seal is None:
-            require_scores_of(runs, out / demo_page.SCORES, device)
+            demo_folder.require_scores_of(runs, out / demo_page.SCORES, device)
         return out / demo_page.PAGE if (out / demo_page.PAGE).is_file() else report(out)

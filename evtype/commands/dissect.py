@@ -8,9 +8,7 @@ import pandas as pd
 
 from evtype.errors import explained, require_one_of
 from evtype.experiment.run import open_gpt_run
-from evtype.patching import (
-    ANALYSES,
-)
+from evtype.patching import ANALYSES
 from evtype.patching.runs import Dissection, bench, require_passive
 from evtype.results import read_table, write_table
 from evtype.runs.folder import DISSECTION_MANIFEST, MANIFEST, claim, read_manifest

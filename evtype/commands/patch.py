@@ -10,20 +10,8 @@ import pandas as pd
 from evtype.errors import EvtypeError, explained, require_one_of
 from evtype.experiment.run import open_gpt_run, run_name
 from evtype.files import check_output
-from evtype.patching import (
-    Knockout,
-    Mean,
-    Resample,
-    Site,
-    Steer,
-    Transplant,
-    Zero,
-    grid,
-    mean_activations,
-    row_types,
-)
+from evtype.patching import Site, edits, grid, mean_activations, row_types
 from evtype.patching.bench import Method
-from evtype.patching.edits import Edit, edits_of
 from evtype.patching.runs import RELEASES, EditName, bench, require_passive
 from evtype.results import write_table
 from evtype.runs.shipped import RunLike
@@ -77,7 +65,7 @@ def patch(
         as_list(rows) or usual_rows,
         range(config.model.heads) if heads == "each" else as_list(heads) or [None],
     )
-    sites = [each.site for each in edits_of(variants(Zero))]
+    sites = [each.site for each in edits.edits_of(variants(edits.Zero))]
     for site in sites:
         site.check(config.model)
 
@@ -87,13 +75,13 @@ def patch(
     means = (
         mean_activations(chosen.reader, chosen.battery, used, recipient) if edit == "mean" else {}
     )
-    makers: dict[str, Callable[[Site], Edit]] = {
-        "transplant": Transplant,
-        "zero": Zero,
-        "mean": lambda site: Mean(site, means),
-        "resample": Resample,
-        "knockout": lambda site: Knockout(site, "obs" if source is None else source),
-        "steer": lambda site: Steer(site, 1.0 if dose is None else dose),
+    makers: dict[str, Callable[[Site], edits.Edit]] = {
+        "transplant": edits.Transplant,
+        "zero": edits.Zero,
+        "mean": lambda site: edits.Mean(site, means),
+        "resample": edits.Resample,
+        "knockout": lambda site: edits.Knockout(site, "obs" if source is None else source),
+        "steer": lambda site: edits.Steer(site, 1.0 if dose is None else dose),
     }
     table = chosen.release(variants(makers[edit]), recipient, giver, method)
     table["arm"] = run_name(opened)

@@ -10,13 +10,7 @@ from evtype.errors import EvtypeError, explained
 from evtype.experiment.configure import configure, refuse_idle
 from evtype.experiment.jobs import Job, run_jobs, worker_devices
 from evtype.experiment.slurm import run_on_slurm
-from evtype.experiment.sweep_grid import (
-    grid_points,
-    is_done,
-    require_apart,
-    require_distinct,
-    rows_of,
-)
+from evtype.experiment.sweep_grid import combinations, is_done, require_distinct, rows_of
 from evtype.experiment.sweep_table import add_rows, earlier_rows
 from evtype.progress import Progress, silent
 from evtype.runs.folder import DEMO_MANIFEST, DISSECTION_MANIFEST, MANIFEST
@@ -35,14 +29,13 @@ def sweep(
     device: str = "auto",
     progress: Progress = silent,
 ) -> pd.DataFrame:
-    """One run for each cell of `grid`, which maps dotted settings to their values.
+    """One run for each combination of `grid`, which maps dotted settings to their values.
 
-    Returns a row for each cell and condition, and puts them into `out/sweep.csv`, beside the rows
-    of earlier grids. Finished cells are skipped, and a failed one gets its error in the table.
-    With `slurm`, a mapping of submitit's Slurm options, cells are submitted as one job array.
+    Returns a row for each run and condition, and puts them into `out/sweep.csv`, beside the rows
+    of earlier grids. Finished runs are skipped, and a failed one gets its error in the table.
+    With `slurm`, a mapping of submitit's Slurm options, runs are submitted as one job array.
     """
-    out, cells = Path(out), grid_points(grid)
-    require_apart(settings or {}, grid)
+    out, points = Path(out), combinations(grid, settings or {})
     if slurm is not None and workers is not None:
         raise EvtypeError(
             "workers does nothing on Slurm; leave it out, or limit the runs at once with "
@@ -53,9 +46,9 @@ def sweep(
     earlier_rows(out)  # A table that is not a sweep's is refused before any work.
     errors: dict[str, str | None] = {}
     jobs = {}
-    for name, cell in cells.items():
+    for name, point in points.items():
         try:
-            resolved = configure(preset, config, {**(settings or {}), **cell})
+            resolved = configure(preset, config, {**(settings or {}), **point})
         except EvtypeError as error:
             errors[name] = str(error)
         else:
@@ -77,7 +70,7 @@ def sweep(
         outcomes = run_on_slurm(list(todo.values()), out / "slurm", slurm, progress)
     errors |= dict(zip(todo, outcomes, strict=True))
     table = pd.concat(
-        [rows_of(out, name, cells[name], errors.get(name)) for name in cells], ignore_index=True
+        [rows_of(out, name, points[name], errors.get(name)) for name in points], ignore_index=True
     )
     add_rows(out, table)
     return table

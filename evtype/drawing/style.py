@@ -5,9 +5,12 @@ from functools import wraps
 from typing import Any, ParamSpec
 
 import matplotlib as mpl
+import numpy as np
+import pandas as pd
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 BLUE, ORANGE, GREEN, VERMILION, PINK = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
 GREY, INK = "#C8C8C8", "#222222"
@@ -56,3 +59,12 @@ def single(
     figure, (axes,) = panels(1, *size)
     draw(axes, *data, **options)
     return figure
+
+
+def draw_estimates(
+    axes: Axes, x: ArrayLike, rows: pd.DataFrame, column: str = "value", **style: Any
+) -> None:
+    """Points with their intervals, from `value, low, high` or from `NAME, NAME_low, NAME_high`."""
+    prefix = "" if column == "value" else f"{column}_"
+    arms = np.abs(rows[[f"{prefix}low", f"{prefix}high"]].to_numpy().T - rows[column].to_numpy())
+    axes.errorbar(x, rows[column], arms, **{"marker": "o", "markersize": 5, "capsize": 2, **style})

@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 from pydantic import Field, model_validator
 
-from evtype.evidence.records import Evidence, Spare, snap
+from evtype.evidence.records import Evidence, Spare, Values, snap
 from evtype.settings import Settings, Share
 from evtype.worlds import PASSIVE, Draws, Worlds, simulate
 
@@ -54,7 +54,7 @@ class EvidenceConfig(Settings):
 
 def draw_records(
     worlds: Worlds, target: Int[np.ndarray, "context record"], resolution: float, draws: Draws
-) -> Float[np.ndarray, "context record variable"]:
+) -> Values:
     """Each world serves a run of equally many contexts."""
     per_world = target.reshape(len(worlds), -1)
     n = per_world.shape[1]

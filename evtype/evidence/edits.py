@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
 from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence.contexts import SPARE_PASSIVE, EvidenceConfig
-from evtype.evidence.records import PER_RECORD, Evidence, Spare
+from evtype.evidence.records import PER_RECORD, Evidence, Spare, Values
 from evtype.worlds import PASSIVE
 
 # The name of a built-in condition, or a function of your own.
@@ -35,9 +35,7 @@ def _join(first: Evidence, second: Evidence) -> Evidence:
     return replace(first, **both)
 
 
-def _replace_passive(
-    evidence: Evidence, values: Float[np.ndarray, "context record variable"] | float
-) -> Evidence:
+def _replace_passive(evidence: Evidence, values: Values | float) -> Evidence:
     return replace(
         evidence, values=np.where(evidence.is_passive[..., None], values, evidence.values)
     )
@@ -65,7 +63,7 @@ def double_probes(evidence: Evidence) -> Evidence:
     return _join(evidence, _keep(repeats, ~evidence.is_passive))
 
 
-def scrambled(evidence: Evidence, keys: Float[np.ndarray, "context record variable"]) -> Evidence:
+def scrambled(evidence: Evidence, keys: Values) -> Evidence:
     """Sort each column of the passive records by random keys: the same values, no association."""
     keys = np.where(evidence.is_passive[..., None], keys, np.inf)
     shuffled = np.take_along_axis(evidence.values, keys.argsort(1), 1)

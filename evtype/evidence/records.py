@@ -9,6 +9,9 @@ from jaxtyping import Bool, Float, Int
 from evtype.errors import EvtypeError, require_one_of
 from evtype.worlds.model import PASSIVE, PerContext
 
+Values = Float[np.ndarray, "context record variable"]
+PerQuery = Float[np.ndarray, "context query"]
+
 
 class RecordKind(NamedTuple):
     has_target: bool  # Whether one variable of the record was set.
@@ -29,18 +32,18 @@ class Spare(PerContext):
 
     passive: Float[np.ndarray, "context extra variable"]
     # The same interventions again, at fresh values.
-    repeats: Float[np.ndarray, "context record variable"]
+    repeats: Values
     # The same kinds of record from another world.
-    foreign: Float[np.ndarray, "context record variable"]
+    foreign: Values
     # Sort keys for scrambling.
-    keys: Float[np.ndarray, "context record variable"]
+    keys: Values
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence(PerContext):
     """A batch of contexts with equally many records of each kind. Columns are in name order."""
 
-    values: Float[np.ndarray, "context record variable"]
+    values: Values
     # The column that was set, or PASSIVE.
     target: Int[np.ndarray, "context record"]
     # A name in KINDS. If only `target` is given or changed, the kind follows it.
@@ -62,7 +65,7 @@ class Evidence(PerContext):
         if len(shape) != 3 or {target.shape, np.shape(self.record_id)} != {shape[:2]}:
             raise EvtypeError(
                 f"The values have shape {shape}, the targets {target.shape} and the record ids "
-                f"{np.shape(self.record_id)}. Give one of each per record; pick records with `reorder`."
+                f"{np.shape(self.record_id)}. They must agree; pick records with `reorder`."
             )
         if target.dtype.kind != "i" or ((target < PASSIVE) | (target >= shape[2])).any():
             raise EvtypeError(
@@ -121,14 +124,12 @@ def _numbered(kind: Any) -> Int[np.ndarray, "context record"]:
 class Queries(PerContext):
     """Each asks for the column `outcome` when the cause is set to, or seen at, `value`."""
 
-    value: Float[np.ndarray, "context query"]
+    value: PerQuery
     outcome: Int[np.ndarray, "context query"]
     seen: Bool[np.ndarray, "context query"]
 
     @staticmethod
-    def do(
-        value: Float[np.ndarray, "context query"], outcome: Int[np.ndarray, " context"]
-    ) -> "Queries":
+    def do(value: PerQuery, outcome: Int[np.ndarray, " context"]) -> "Queries":
         asked = np.broadcast_to(outcome[:, None], value.shape)
         return Queries(value=value, outcome=asked, seen=np.zeros(value.shape, dtype=bool))
 

@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 
 from evtype.evidence.contexts import EvidenceConfig, draw_evidence
 from evtype.evidence.mix import MixConfig, disturb
-from evtype.evidence.records import Evidence, Queries, snap
+from evtype.evidence.records import Evidence, PerQuery, Queries, snap
 from evtype.worlds import (
     Draws,
     Source,
@@ -37,7 +37,7 @@ class Samples:
     weights: Float[np.ndarray, "context query draw"]
 
     @property
-    def mean_answers(self) -> Float[np.ndarray, "context query"]:
+    def mean_answers(self) -> PerQuery:
         return (self.answers * self.weights).sum(-1)
 
 
@@ -52,7 +52,7 @@ class Stream:
     n_draws: int
     n_steps: int
     mix: MixConfig
-    teacher: Callable[[Evidence, Queries], Float[np.ndarray, "context query"]] | None = None
+    teacher: Callable[[Evidence, Queries], PerQuery] | None = None
 
     def _plan(self, step: int) -> tuple[bool, tuple[int, int]]:
         """Whether this step's worlds are binary, and its numbers of passive records and probes."""

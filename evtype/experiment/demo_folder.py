@@ -44,10 +44,8 @@ def require_scores_of(runs: Mapping[str, Run], path: Path, device: str) -> None:
     """evtype 0.1.0 kept no checksums of a demo's tables, so some of the scores are made again."""
     stored = read_scores(path).query("condition == 'as_trained'")
     for arm, run in runs.items():
-        slopes, again = (
-            stored["slope"][stored["arm"] == arm],
-            score_readers({arm: run.reader(device)}, run.config.battery())["slope"],
-        )
+        slopes = stored["slope"][stored["arm"] == arm]
+        again = score_readers({arm: run.reader(device)}, run.config.battery())["slope"]
         if len(slopes) != len(again) or not np.allclose(slopes, again, atol=1e-3, equal_nan=True):
             raise _foreign(path)
 

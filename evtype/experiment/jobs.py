@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 
 from evtype.errors import EvtypeError
-from evtype.experiment.sweep_scores import score_cell
+from evtype.experiment.sweep_scores import score_run
 from evtype.experiment.training import train_config
 from evtype.experiment.worker import Worker
 from evtype.progress import Progress, silent
@@ -36,7 +36,7 @@ class Job:
             self.folder, self.config, self.device, self.save_every, progress=progress
         )
         if self.score:
-            score_cell(run, self.device)
+            score_run(run, self.device)
 
 
 def worker_devices(device: str, n_jobs: int, workers: int | None = None) -> list[str]:

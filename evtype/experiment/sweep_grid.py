@@ -20,28 +20,29 @@ from evtype.experiment.training import is_finished
 from evtype.runs.folder import digest
 from evtype.settings import flatten
 
-MAX_CELLS = 10_000
+MAX_RUNS = 10_000
 
 
-def grid_points(grid: Mapping[str, Sequence[Any]]) -> dict[str, dict[str, Any]]:
+def combinations(
+    grid: Mapping[str, Sequence[Any]], settings: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
     if not grid or any(
         isinstance(v, str) or not hasattr(v, "__len__") or not len(v) for v in grid.values()
     ):
         raise EvtypeError("A grid needs at least one setting, each with a list of values.")
-    if math.prod(map(len, grid.values())) > MAX_CELLS:
-        raise EvtypeError(f"The grid has over {MAX_CELLS:,} cells; split it into smaller sweeps.")
-    cells = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    if math.prod(map(len, grid.values())) > MAX_RUNS:
+        raise EvtypeError(
+            f"The grid has over {MAX_RUNS:,} combinations; split it into smaller sweeps."
+        )
+    points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     for key, values in grid.items():
         if repeated := [text for text, n in Counter(map(str, values)).items() if n > 1]:
             raise EvtypeError(f"The grid gives {key} = {repeated[0]} twice; give it once.")
-    return {_folder_name(cell): cell for cell in cells}
-
-
-def require_apart(settings: Mapping[str, Any], grid: Mapping[str, Sequence[Any]]) -> None:
-    """A setting that the grid replaces would do nothing. Single ones go over a file of worlds."""
+    # A setting that the grid replaces would do nothing. Single ones go over a file of worlds.
     for name, key in itertools.product([*settings, *flatten(settings)], grid):
         if name == key or (name.startswith(f"{key}.") and key not in WORLD_KEYS):
             raise EvtypeError(f"{name} is set, and the grid varies {key}; leave one of them out.")
+    return {_folder_name(point): point for point in points}
 
 
 def require_distinct(jobs: Mapping[str, Job]) -> None:
@@ -49,12 +50,14 @@ def require_distinct(jobs: Mapping[str, Job]) -> None:
     first: dict[str, str] = {}
     for name, job in jobs.items():
         if (twin := first.setdefault(digest(job.config.model_dump(mode="json")), name)) != name:
-            raise EvtypeError(f"The cells {twin} and {name} are the same run; leave one out.")
+            raise EvtypeError(
+                f"The combinations {twin} and {name} are the same run; leave one out."
+            )
 
 
-def _folder_name(cell: Mapping[str, Any]) -> str:
+def _folder_name(point: Mapping[str, Any]) -> str:
     """The same whatever the order of the grid, and distinct even where characters are dropped."""
-    text = ",".join(f"{key}={cell[key]}" for key in sorted(cell))
+    text = ",".join(f"{key}={point[key]}" for key in sorted(point))
     safe = re.sub(r"[^\w.,=-]+", "_", text)[:120]
     return safe if safe == text else f"{safe}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
@@ -63,9 +66,9 @@ def is_done(job: Job) -> bool:
     return is_finished(job.folder, job.config) and read_summary(job.folder) is not None
 
 
-def rows_of(out: Path, name: str, cell: Mapping[str, Any], error: str | None) -> pd.DataFrame:
+def rows_of(out: Path, name: str, point: Mapping[str, Any], error: str | None) -> pd.DataFrame:
     values = {
-        k: json.dumps(v) if isinstance(v, list | tuple | dict) else v for k, v in cell.items()
+        k: json.dumps(v) if isinstance(v, list | tuple | dict) else v for k, v in point.items()
     }
     about = {"cell": name, "status": "failed" if error else "finished", "error": error, **values}
     if error:

@@ -1,4 +1,4 @@
-"""The scores of one cell of a sweep.
+"""The scores of one run of a sweep.
 
 Anyone may write a `scores.csv` into a run's folder, so the sweep never reads that file. It keeps
 its own summary, sealed together with the run that was scored.
@@ -18,7 +18,7 @@ from evtype.training.kinds import RunConfig
 SCORES, SUMMARY = "scores.csv", ".sweep-summary.json"
 
 
-def score_cell(run: Run[RunConfig], device: str) -> None:
+def score_run(run: Run[RunConfig], device: str) -> None:
     scores, summary = run.config.test_model(run.model(device))
     if not (run.path / SCORES).exists():
         write_table(scores, run.path / SCORES)

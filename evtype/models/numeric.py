@@ -16,6 +16,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from evtype.evidence import Evidence, Queries
+from evtype.evidence.records import PerQuery
 from evtype.settings import Settings
 from evtype.training.layers import Gated
 
@@ -71,7 +72,7 @@ class NumericNetwork(nn.Module):
         return self.head(x)[..., 0].float()
 
     @torch.inference_mode()
-    def read(self, evidence: Evidence, queries: Queries) -> Float[np.ndarray, "context query"]:
+    def read(self, evidence: Evidence, queries: Queries) -> PerQuery:
         """The network as a reader."""
         return self(evidence, queries).cpu().numpy()
 
@@ -93,7 +94,7 @@ def _query_features(queries: Queries) -> Float[np.ndarray, "context query featur
 class NumericBatch:
     evidence: Evidence
     queries: Queries
-    labels: Float[np.ndarray, "context query"]
+    labels: PerQuery
 
     @property
     def n_tokens(self) -> int:

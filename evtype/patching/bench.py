@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence import Condition, condition_name, under
+from evtype.evidence.records import PerQuery
 from evtype.models.reader import ModelReader
 from evtype.patching.attribution import linearised_answers
 from evtype.patching.cache import ActivationCache
@@ -30,7 +31,7 @@ COLUMNS = [
 ]  # fmt: skip
 Among = Literal["reversed", "hit", "flat", "all"]
 Method = Literal["exact", "gradient"]
-METHODS = {"exact": edited_answers, "gradient": linearised_answers}
+ANSWERS_BY_METHOD = {"exact": edited_answers, "gradient": linearised_answers}
 
 
 class NoWorlds(EvtypeError):
@@ -87,7 +88,7 @@ class Bench:
 
         A variant's donor is the one that its edits or `donor` name, and otherwise `zero`.
         """
-        require_one_of("method", method, METHODS)
+        require_one_of("method", method, ANSWERS_BY_METHOD)
         variants = list(variants) if isinstance(variants, Iterable) else [variants]
         if not variants or not all(map(edits_of, variants)):
             raise EvtypeError("There is nothing to patch; give at least one edit for each variant.")
@@ -117,7 +118,7 @@ class Bench:
             answers, outcomes = [], []
             evidence = under(recipient, batch.evidence)
             for cache in caches_for(self.reader, evidence, batch.queries, variants):
-                edited = METHODS[method](cache, variants)
+                edited = ANSWERS_BY_METHOD[method](cache, variants)
                 ends = [self._unedited(cache, None), self._unedited(cache, donor)]
                 answers.append(np.concatenate([ends, edited.double().cpu().numpy()]))
                 outcomes.append([_fixed_release(cache, edits, donor) for edits in variants])
@@ -136,9 +137,7 @@ class Bench:
             parts.append(pd.DataFrame(columns))
         return pd.concat(parts)
 
-    def _unedited(
-        self, cache: ActivationCache, donor: Condition | None
-    ) -> Float[np.ndarray, "context query"]:
+    def _unedited(self, cache: ActivationCache, donor: Condition | None) -> PerQuery:
         if donor is None or donor in cache.prompts.tokens:
             return self.reader.answers(cache.trace(donor).logits, cache.evidence).value
         return self.reader(under(donor, cache.evidence), cache.queries).value

@@ -1,13 +1,11 @@
 """Verdicts as bars, and scores over training."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
-from numpy.typing import ArrayLike
 
 from evtype.drawing.style import GREEN, INK, VERDICT_COLOURS
 
@@ -38,15 +36,6 @@ def draw_verdicts(
     axes.legend(
         ncols=3, loc="upper center", bbox_to_anchor=(0.5, 0), columnspacing=1, handlelength=1
     )
-
-
-def draw_estimates(
-    axes: Axes, x: ArrayLike, rows: pd.DataFrame, column: str = "value", **style: Any
-) -> None:
-    """Points with their intervals, from `value, low, high` or from `NAME, NAME_low, NAME_high`."""
-    prefix = "" if column == "value" else f"{column}_"
-    arms = np.abs(rows[[f"{prefix}low", f"{prefix}high"]].to_numpy().T - rows[column].to_numpy())
-    axes.errorbar(x, rows[column], arms, **{"marker": "o", "markersize": 5, "capsize": 2, **style})
 
 
 def draw_rates(axes: Axes, metrics: pd.DataFrame) -> None:

@@ -1,23 +1,13 @@
 """One world as plain data: all that its picture needs."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from evtype.scoring import Battery
 from evtype.scoring.battery import DrawnBatch
 from evtype.settings import Settings
-from evtype.worlds import (
-    NAMES,
-    Declared,
-    Source,
-    correlation,
-    effect,
-    pick,
-    simulate,
-    true_curves,
-    world_draws,
-)
+from evtype.worlds import NAMES, Declared, Source, pick, simulate, truth, world_draws
 
 
 class Node(Settings):
@@ -57,27 +47,22 @@ class Tour(Settings):
 def tour_of(
     battery: Battery, batch: DrawnBatch, answers: np.ndarray | None, prompt: list[tuple[str, str]]
 ) -> Tour:
-    noise = world_draws(battery.domain, battery.seed, batch.ids.tolist(), "picture").normal(
-        batch.worlds.n_nodes, 300
-    )
-    values = simulate(batch.worlds, noise)
-    x, y = (
-        pick(batch.worlds, values, c[:, None])[0]
-        for c in (batch.worlds.cause, batch.worlds.outcome)
-    )
+    worlds, draws = batch.worlds, world_draws(battery.domain, battery.seed, [*batch.ids], "picture")
+    values = simulate(worlds, draws.normal(worlds.n_nodes, 300))
+    x, y = (pick(worlds, values, c[:, None])[0] for c in (worlds.cause, worlds.outcome))
     grid = np.linspace(-2, 2, 41)
     return Tour(
         world=batch.ids[0],
         nodes=_nodes(batch, battery.worlds),
         edges=[
-            Edge(parent=parent, child=child, mechanism=batch.worlds.mechanisms[kind], weight=weight)
-            for (child, parent, kind), weight in np.ndenumerate(batch.worlds.weight[0])
+            Edge(parent=parent, child=child, mechanism=worlds.mechanisms[kind], weight=weight)
+            for (child, parent, kind), weight in np.ndenumerate(worlds.weight[0])
             if weight
         ],
-        correlation=correlation(batch.worlds)[0],
-        effect=effect(batch.worlds)[0],
+        correlation=batch.corr[0],
+        effect=truth.effect(worlds)[0],
         passive=list(zip(x.round(3), y.round(3), strict=True)),
-        do_curve=list(zip(grid, true_curves(batch.worlds, grid).done[0].round(4), strict=True)),
+        do_curve=list(zip(grid, truth.true_curves(worlds, grid).done[0].round(4), strict=True)),
         answers=[] if answers is None else list(zip(batch.grid, answers, strict=True)),
         prompt=prompt,
     )
@@ -88,14 +73,15 @@ def _nodes(batch: DrawnBatch, source: Source) -> list[Node]:
     columns = worlds.columns[0].tolist()
     letters = {node: NAMES[name] for node, name in zip(columns, worlds.names[0], strict=True)}
     declared = list(source.in_causal_order()) if isinstance(source, Declared) else []
-    roles = {columns[worlds.cause[0]]: "cause", columns[worlds.outcome[0]]: "outcome"}
+    roles: dict[int, Any] = {
+        columns[worlds.cause[0]]: "cause",
+        columns[worlds.outcome[0]]: "outcome",
+    }
     return [
-        Node.parse(
-            {
-                "letter": letters.get(node, "?" if declared else "Z"),
-                "name": declared[node] if declared else "",
-                "role": roles.get(node, "other" if node in letters else "hidden"),
-            }
+        Node(
+            letter=letters.get(node, "?" if declared else "Z"),
+            name=declared[node] if declared else "",
+            role=roles.get(node, "other" if node in letters else "hidden"),
         )
         for node in range(worlds.n_nodes)
     ]

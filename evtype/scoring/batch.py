@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from evtype.evidence import Evidence, Queries
+from evtype.evidence.records import PerQuery
 from evtype.worlds import Curves
 
 NO_EFFECT = 1e-9
@@ -31,17 +32,13 @@ class EvalBatch:
         slope = self.slope(self.truth.done)
         return np.where(np.abs(slope) < NO_EFFECT, 0.0, slope)
 
-    def curve(
-        self, answers: Float[np.ndarray, "context query"]
-    ) -> Float[np.ndarray, "world value"]:
+    def curve(self, answers: PerQuery) -> Float[np.ndarray, "world value"]:
         """Average each world's well-formed answers over its contexts."""
         per_world = answers.reshape(len(self.ids), -1, len(self.grid))
         with np.errstate(invalid="ignore"):
             return np.nansum(per_world, 1) / (~np.isnan(per_world)).sum(1)
 
-    def squared_error(
-        self, answers: Float[np.ndarray, "context query"]
-    ) -> Float[np.ndarray, " world"]:
+    def squared_error(self, answers: PerQuery) -> Float[np.ndarray, " world"]:
         """Of single answers against the true mean, so that averaging contexts hides no noise."""
         truth = np.tile(self.truth.done, answers.size // self.truth.done.size)
         return self.curve((answers.reshape(truth.shape) - truth) ** 2).mean(1)

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from evtype.evidence import Evidence, Queries
+from evtype.evidence.records import PerQuery
 
 
 @dataclass(frozen=True)
 class Answers:
-    value: Float[np.ndarray, "context query"]  # NaN where there is no well-formed answer.
-    well_formed: Float[np.ndarray, "context query"]
+    value: PerQuery  # NaN where there is no well-formed answer.
+    well_formed: PerQuery
     n_clipped: Int[np.ndarray, " context"]  # Values that did not fit the reader's number range.
 
     @staticmethod
@@ -37,7 +38,7 @@ class LeastSquares:
     records: Literal["probes", "passive", "pooled"]
     intercept: bool = False
 
-    def __call__(self, evidence: Evidence, queries: Queries) -> Float[np.ndarray, "context query"]:
+    def __call__(self, evidence: Evidence, queries: Queries) -> PerQuery:
         used = {
             "probes": evidence.target == evidence.cause[:, None],
             "passive": evidence.is_passive,
