@@ -76,21 +76,21 @@ class Evidence(PerContext):
         may_follow = np.array_equal(kind, self._checked)
         if may_follow and np.shape(kind) != target.shape:
             kind = implied
-        for name in np.setdiff1d(kind, KIND_NAMES):
-            require_one_of("kind of record", str(name), KINDS)
-        fits = np.shape(kind) == target.shape and HAS_TARGET[_numbered(kind)] == (target != PASSIVE)
+        matches = np.asarray(kind, dtype=str)[..., None] == KIND_NAMES
+        if not (is_known := matches.any(-1)).all():
+            require_one_of("kind of record", str(np.asarray(kind)[~is_known][0]), KINDS)
+        fits = is_known.shape == target.shape and (matches @ HAS_TARGET) == (target != PASSIVE)
         if not may_follow and not np.all(fits):
             raise EvtypeError(
                 "Each record needs one kind, which fits its target: -1 for a passive record, and a "
                 "column for an experiment. Change the targets too."
             )
-        vars(self).update(
-            kind=np.where(fits, kind, implied), _checked=np.where(fits, kind, implied)
-        )
+        kind = np.where(fits, kind, implied)
+        vars(self).update(kind=kind, _checked=kind.copy())
 
     @property
     def kind_number(self) -> Int[np.ndarray, "context record"]:
-        return _numbered(self.kind)
+        return (self.kind[..., None] == KIND_NAMES).argmax(-1)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -114,10 +114,6 @@ class Evidence(PerContext):
         """Keep the records at these places, in this order."""
         at = np.arange(len(self))[:, None], order
         return replace(self, **{name: getattr(self, name)[at] for name in PER_RECORD})
-
-
-def _numbered(kind: Any) -> Int[np.ndarray, "context record"]:
-    return (np.asarray(kind)[..., None] == KIND_NAMES).argmax(-1)
 
 
 @dataclass(frozen=True, kw_only=True)
