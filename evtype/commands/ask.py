@@ -9,7 +9,8 @@ import pandas as pd
 
 from evtype import stats
 from evtype.drawing.saving import PICTURE, save_picture
-from evtype.effects.tables.columns import Table, read_columns
+from evtype.effects.tables.columns import read_columns
+from evtype.effects.tables.sheets import TableLike
 from evtype.effects.tables.trials import MIN_ROWS, experiment_rows
 from evtype.errors import explained
 from evtype.evidence import Queries
@@ -26,7 +27,7 @@ from evtype.scoring.scorer import FLAT, consult
 @explained()
 def ask(
     run: RunLike,
-    table: Table,
+    table: TableLike,
     out: str | Path | None = None,
     *,
     treatment: str,

@@ -8,10 +8,11 @@ import pandas as pd
 
 from evtype.drawing.saving import PAGE_FILE
 from evtype.effects.abduction.network import Coupling
-from evtype.effects.methods import CONTRASTS, EFFECTS, METHODS, Effects, effect_rows
+from evtype.effects.methods import CONTRASTS, EFFECTS, ESTIMATORS, Effects, effect_rows
 from evtype.effects.report.summary import EffectSummary
-from evtype.effects.tables.arms import shown
-from evtype.effects.tables.columns import Table, read_columns
+from evtype.effects.tables.columns import read_columns
+from evtype.effects.tables.names import shown
+from evtype.effects.tables.sheets import TableLike
 from evtype.errors import EvtypeError, explained, require_one_of
 from evtype.files import check_outputs, write_text
 from evtype.results import write_table
@@ -21,7 +22,7 @@ from evtype.settings import choices
 
 @explained()
 def effect(
-    table: Table,
+    table: TableLike,
     out: str | Path | None = None,
     *,
     treatment: str,
@@ -43,7 +44,7 @@ def effect(
     `covariates` names columns that were measured before the treatment, or is "all" or "none".
     """
     method = method.strip().lower().replace("_", "-")
-    require_one_of("method", method, METHODS)
+    require_one_of("method", method, ESTIMATORS)
     if coupling is not None:
         require_one_of("coupling", coupling, choices(Coupling))
         if method != "auto" and not method.endswith("-ab"):
@@ -56,7 +57,7 @@ def effect(
     columns = read_columns(table, [outcome, treatment], covariates, sheet, decimal)
     (y, t), x = columns.named, columns.covariates
 
-    estimator = METHODS[method](control=control, treated=treated, random_state=seed, **own)
+    estimator = ESTIMATORS[method](control=control, treated=treated, random_state=seed, **own)
     estimator.fit(y, t, X=x)
     fitted, notes = estimator.fitted_, [*columns.notes, *estimator.fitted_.notes]
     if method == "auto":

@@ -5,6 +5,5 @@ from .abduction.discocate import DiscoCATE as DiscoCATE
 from .abduction.trial import trial_protocol as trial_protocol
 from .measurements import Study as Study
 from .measurements import effect_error as effect_error
-from .measurements import factual_fit as factual_fit
 from .partial_graph.estimator import PartialGraph as PartialGraph
 from .partial_graph.measure import intervention_gap as intervention_gap

@@ -1,9 +1,9 @@
 """The cross-fitted doubly robust average effect."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 
 import numpy as np
 import torch
@@ -23,8 +23,6 @@ N_FOLDS = 5
 # arms. Fixed bounds would misweigh a trial in which 1% are treated.
 ODDS_WITHIN = 49
 ROWS_AT_ONCE = 8192
-
-Job = tuple[int, int]  # A table and one of its folds.
 
 
 class Average(Settings):
@@ -74,6 +72,12 @@ def at_arm(network: torch.nn.Module, x: Tensor, arm: float) -> Float[Tensor, "2 
     return both.movedim(-1, 0)
 
 
+def rows_of(sample: Sample, design: Design, units: Units) -> Rows:
+    """With the treatment as the query."""
+    t = torch.from_numpy(sample.t).float()
+    return Rows(design(sample.x), t[:, None], units.target(sample.y))
+
+
 def folds(t: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
     """A fold for each row, with the arms spread evenly."""
     order = np.lexsort([np.random.default_rng(seed).random(len(t)), t])
@@ -83,47 +87,36 @@ def folds(t: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
 def doubly_robust(samples: Sequence[Sample], seed: int = 0) -> list[RowScores]:
     """Each row's nuisances come from networks that never saw it, not even for stopping."""
     designs = [Design.of(sample.x) for sample in samples]
-    inputs = [design(sample.x) for design, sample in zip(designs, samples, strict=True)]
     units = [Units.of(sample.y, robust=False) for sample in samples]
+    tables = list(map(rows_of, samples, designs, units))
     fold = [folds(sample.t, N_FOLDS, seed) for sample in samples]
     # Without covariates these are exact, and the result is the difference of means.
-    found = [
-        np.array([[s.y[s.t == 0].mean()], [s.y[s.t == 1].mean()], [logit(s.t.mean())]]).repeat(
-            len(s.y), 1
-        )
-        for s in samples
-    ]
-    jobs = [(n, k) for n, design in enumerate(designs) if design.n_inputs for k in range(N_FOLDS)]
+    crude = ([s.y[s.t == 0].mean(), s.y[s.t == 1].mean(), logit(s.t.mean())] for s in samples)
+    found = [np.outer(each, np.ones(len(s.y))) for each, s in zip(crude, samples, strict=True)]
+    parts = [(n, k) for n, design in enumerate(designs) if design.n_inputs for k in range(N_FOLDS)]
     # Large tables go a fold at a time, since each fold is a copy.
-    size = 20 if sum(x.numel() for x in inputs) < 2**24 * len(inputs) else 1
-    for some in _batches(jobs, samples, size):
-        outcomes, treatments = [], []
-        for n, k in some:
-            rest, sample = fold[n] != k, samples[n]
-            x, t = inputs[n][rest], torch.from_numpy(sample.t[rest]).float()
-            outcomes.append(Rows(x, t[:, None], units[n].target(sample.y[rest])))
-            treatments.append(Rows(x[:, : designs[n].n_plain], t[:, None], t))
-        recipe = _recipe(len(samples[some[0][0]].y), seed)
-        means = fit_networks(partial(TwoHeads, loss="gaussian"), outcomes, recipe)
-        smaller = recipe.replace(layers=1, steps=(recipe.steps or 0) // 2)
-        chances = fit_networks(partial(Plain, loss="logistic"), treatments, smaller)
-        for (n, k), mean, chance in zip(some, means, chances, strict=True):
-            x = inputs[n][own := fold[n] == k]
-            found[n][:2, own] = [units[n].location(at_arm(mean, x, arm)[0]) for arm in (0.0, 1.0)]
-            found[n][2, own] = at_arm(chance, x[:, : designs[n].n_plain], 0.0)[0].mean(0)
-    return [_scores(sample, *nuisances) for sample, nuisances in zip(samples, found, strict=True)]
+    size = 20 if sum(rows.x.numel() for rows in tables) < 2**24 * len(tables) else 1
+    for recipe, alike in groupby(parts, lambda part: _recipe(len(fold[part[0]]), seed)):
+        while some := list(islice(alike, size)):
+            outcomes = [tables[n].at(fold[n] != k) for n, k in some]
+            treatments = [
+                Rows(x[:, : designs[n].n_plain], t, t[:, 0])
+                for (n, _), (x, t, _) in zip(some, outcomes, strict=True)
+            ]
+            means = fit_networks(partial(TwoHeads, loss="gaussian"), outcomes, recipe)
+            smaller = recipe.replace(layers=1, steps=(recipe.steps or 0) // 2)
+            chances = fit_networks(partial(Plain, loss="logistic"), treatments, smaller)
+            for (n, k), mean, chance in zip(some, means, chances, strict=True):
+                x = tables[n].x[own := fold[n] == k]
+                found[n][:2, own] = [units[n].location(at_arm(mean, x, t)[0]) for t in (0.0, 1.0)]
+                found[n][2, own] = at_arm(chance, x[:, : designs[n].n_plain], 0.0)[0].mean(0)
+    return list(map(_scores, samples, found))
 
 
 def _recipe(n_rows: int, seed: int) -> Recipe:
     """A small table needs several members, since each is stopped on few rows."""
     members, steps = (3, 300) if n_rows < 2000 else (1, 700 if n_rows < 25_000 else 500)
     return Recipe(members=members, penalties=(0.5, 2.0), steps=steps, random_state=seed)
-
-
-def _batches(jobs: list[Job], samples: Sequence[Sample], size: int) -> Iterator[list[Job]]:
-    for _, alike in groupby(jobs, lambda job: _recipe(len(samples[job[0]].y), 0)):
-        group = list(alike)
-        yield from (group[start : start + size] for start in range(0, len(group), size))
 
 
 def _calibrated(t: np.ndarray, log_odds: np.ndarray) -> Float[np.ndarray, " row"]:
@@ -138,9 +131,8 @@ def _calibrated(t: np.ndarray, log_odds: np.ndarray) -> Float[np.ndarray, " row"
     return expit(overall + np.clip(shift + slope * (log_odds - overall), -bound, bound))
 
 
-def _scores(
-    sample: Sample, control: np.ndarray, treated: np.ndarray, log_odds: np.ndarray
-) -> RowScores:
+def _scores(sample: Sample, nuisances: Float[np.ndarray, "3 row"]) -> RowScores:
+    control, treated, log_odds = nuisances
     y, t, chance = sample.y, sample.t, _calibrated(sample.t, log_odds)
     score = treated - control
     for sign, weight, mean in [(1, t / chance, treated), (-1, (1 - t) / (1 - chance), control)]:

@@ -9,11 +9,11 @@ from jaxtyping import Float
 from pandas.api.types import is_numeric_dtype
 from torch import Tensor
 
-from evtype.effects.tables.arms import shown
+from evtype.effects.tables.names import shown
 from evtype.errors import EvtypeError
 from evtype.settings import Settings
 
-MAX_LEVELS, MAX_INPUTS, MAX_CELLS = 200, 2000, 5 * 10**8
+MAX_LEVELS, MAX_INPUTS, MAX_NUMBERS = 200, 2000, 5 * 10**8
 RAMPS_EACH, RAMPS_IN_ALL = 12, 360
 CLIP = 6.0  # Standard deviations.
 
@@ -83,10 +83,10 @@ class Design(Settings):
         n_smooth = (counts[varied.select_dtypes("number").columns] > 2).sum()
         n_ramps = min(RAMPS_EACH, RAMPS_IN_ALL // max(n_smooth, 1)) * ramps
         design = cls(columns=tuple(Column.of(name, varied[name], n_ramps) for name in varied))
-        if design.n_plain > MAX_INPUTS or design.n_inputs * len(table) > MAX_CELLS:
+        if design.n_plain > MAX_INPUTS or design.n_inputs * len(table) > MAX_NUMBERS:
             raise EvtypeError(
                 f"The covariates make {design.n_inputs:,} inputs for {len(table):,} rows. The "
-                f"limits are {MAX_INPUTS:,} inputs and {MAX_CELLS:,} numbers; use fewer."
+                f"limits are {MAX_INPUTS:,} inputs and {MAX_NUMBERS:,} numbers; use fewer."
             )
         return design
 

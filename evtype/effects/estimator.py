@@ -15,13 +15,14 @@ from torch import Tensor
 from evtype.effects.average import Average, RowScores, doubly_robust
 from evtype.effects.design import Design, Units
 from evtype.effects.sample import Sample, as_covariates, as_sample
-from evtype.effects.tables.arms import Label, find_label
+from evtype.effects.tables.names import Label, find_label
 from evtype.errors import EvtypeError, require_one_of
 from evtype.files import Output, check_output
 from evtype.runs.checkpoint import load_checkpoint, save_checkpoint
 from evtype.settings import Settings
 
-SIGNATURE = "evtype estimator"
+FILE_MARK = "evtype estimator"
+Weights = dict[str, Tensor]
 
 
 class Fitted(Settings):
@@ -38,9 +39,15 @@ class Fitted(Settings):
     more: dict[str, Any] = Field(default_factory=dict)  # What only one estimator needs.
 
 
-@dataclass(eq=False)
-class _Parameters:
-    """The two methods that scikit-learn's `clone` needs. Its base class is slow to import."""
+class Saved:
+    """With the two methods that scikit-learn's `clone` needs. Its base class is slow to import."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]  # Subclasses are dataclasses.
+    fitted_: Fitted
+    tensors_: Weights
+    # Of each fitted row, and which of the given rows were fitted. These two are not saved.
+    scores_: RowScores | None
+    used_: np.ndarray
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -56,14 +63,6 @@ class _Parameters:
         changed = (f.name for f in fields(self) if repr(given[f.name]) != repr(f.default))
         return f"{type(self).__name__}({', '.join(f'{n}={given[n]!r}' for n in changed)})"
 
-
-class Saved(_Parameters):
-    fitted_: Fitted
-    tensors_: dict[str, Tensor]
-    # Of each fitted row, and which of the given rows were fitted. These two are not saved.
-    scores_: RowScores | None
-    used_: np.ndarray
-
     @property
     def _fitted(self) -> Fitted:
         if not hasattr(self, "fitted_"):
@@ -71,9 +70,7 @@ class Saved(_Parameters):
         return self.fitted_
 
     def _become(self, fitted: Self) -> Self:
-        for name, value in vars(fitted).items():
-            if name.endswith("_"):
-                setattr(self, name, value)
+        vars(self).update({name: x for name, x in vars(fitted).items() if name.endswith("_")})
         return self
 
     def _inputs(self, X: Any) -> Float[Tensor, "row input"]:
@@ -82,18 +79,18 @@ class Saved(_Parameters):
     def save(self, path: str | Path) -> None:
         """One safetensors file, with no pickle in it."""
         notes = {
-            "is": SIGNATURE,
+            "is": FILE_MARK,
             "class": type(self).__name__,
             "parameters": {k: _plain(v) for k, v in self.get_params().items()},
             "fitted": self._fitted.model_dump(mode="json"),
         }
-        save_checkpoint(check_output(path, Output((), SIGNATURE)), self.tensors_, notes)
+        save_checkpoint(check_output(path, Output((), FILE_MARK)), self.tensors_, notes)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         fault = f"{path} is not a whole file saved by an estimator; give one, or fit again."
         tensors, notes = load_checkpoint(Path(path), fault)
-        if notes.get("is") != SIGNATURE:
+        if notes.get("is") != FILE_MARK:
             raise EvtypeError(fault)
         if notes["class"] != cls.__name__:
             raise EvtypeError(f"{path} holds a {notes['class']}; load it with that class.")
@@ -119,7 +116,7 @@ class EffectEstimator(Saved):
     def _prepared(self, sample: Sample) -> Sample:
         return sample
 
-    def _learn(self, samples: Sequence[Sample]) -> list[tuple[Fitted, dict[str, Tensor]]]:
+    def _learn(self, samples: Sequence[Sample]) -> list[tuple[Fitted, Weights]]:
         raise NotImplementedError
 
     def _effect(self, x: Float[Tensor, "row input"]) -> Float[np.ndarray, " row"]:
@@ -183,9 +180,7 @@ class EffectEstimator(Saved):
             raise EvtypeError(f"alpha = {alpha}; give a share between 0 and 1, such as 0.05.")
         names = self._fitted.covariates
         if names and X is not None and _hash(as_covariates(X, names)) != self._fitted.rows_hash:
-            raise EvtypeError(
-                "The interval is for the fitted rows only; leave X out, or fit on it."
-            )
+            raise EvtypeError("The interval is for the fitted rows only; leave X out or fit on it.")
         return self.average_.interval(alpha)
 
     @property

@@ -1,4 +1,4 @@
-"""Data with its layer of truth, and the measurements that each layer permits."""
+"""Data with its layer of truth, and the errors that can be measured against it."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -11,7 +11,6 @@ from evtype.errors import EvtypeError
 
 # Both locations are known; a surface was simulated on real covariates; or nothing per row is known.
 TruthLayer = Literal["synthetic", "simulated", "trial"]
-PINBALL_LEVELS = (0.1, 0.5, 0.9)
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,7 @@ def effect_error(estimated: Float[np.ndarray, " row"], study: Study) -> dict[str
         )
     estimated, true = np.ravel(estimated), np.ravel(study.effects)
     if estimated.shape != true.shape:
-        raise EvtypeError(
-            f"There are {len(estimated)} effects for {len(true)} rows; give one each."
-        )
+        raise EvtypeError(f"Got {len(estimated)} effects for {len(true)} rows; give one each.")
     can_rank = np.ptp(estimated) > 0 and np.ptp(true) > 0
     return {
         "truth_layer": study.truth_layer,
@@ -52,18 +49,4 @@ def effect_error(estimated: Float[np.ndarray, " row"], study: Study) -> dict[str
         "ate_error": abs(estimated.mean() - true.mean()),
         "spearman": scipy.stats.spearmanr(estimated, true).statistic if can_rank else np.nan,
         "regret": np.mean(np.abs(true) * ((estimated > 0) != (true > 0))),
-    }
-
-
-def factual_fit(law: Any, y: Float[np.ndarray, " row"]) -> dict[str, float]:
-    """How well a distribution for each row describes the outcomes. It says nothing of effects."""
-    level = law.cdf(y)
-    gaps = {p: y - law.ppf(p) for p in PINBALL_LEVELS}
-    return {
-        "mae": np.abs(gaps[0.5]).mean(),
-        "nll": -law.logpdf(y).mean(),
-        "pinball": np.mean([np.maximum(p * gap, (p - 1) * gap) for p, gap in gaps.items()]),
-        "calibration": scipy.stats.kstest(level, "uniform").statistic,
-        "coverage": np.mean(np.abs(level - 0.5) <= 0.45),
-        "width": np.median(law.ppf(0.95) - law.ppf(0.05)),
     }

@@ -18,7 +18,7 @@ EFFECTS = CsvOutput.of(
     "row,effect",
     "if_control,if_treated,effect_scale,benefit_probability,in_fit,propensity,file_row",
 )
-METHODS: dict[str, Callable[..., EffectEstimator]] = {
+ESTIMATORS: dict[str, Callable[..., EffectEstimator]] = {
     "auto": ABHTE,
     **{f"{belief}-ab": partial(ABHTE, belief) for belief in ("cauchy", "gaussian", "point")},
     **{name.replace("_", "-"): partial(Baseline, name) for name in BASELINES},

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from evtype.effects.tables.arms import Label, as_numbers, one_spelling, shown, two_labels
-from evtype.effects.tables.cells import typed
-from evtype.effects.tables.names import no_column
+from evtype.effects.tables.cells import one_spelling, typed
+from evtype.effects.tables.names import Label, as_numbers, no_column, shown, two_labels
 from evtype.errors import EvtypeError
 
-MIN_PER_ARM = 10
+MIN_PER_ARM, MIN_WHOLE = 10, 20  # Rows.
 # An outcome is piled if one value has this share of all rows, or of one arm's.
 PILED, PILED_IN_ARM = 0.15, 0.4
 
@@ -38,10 +37,8 @@ class Sample:
     @property
     def is_piled(self) -> bool:
         """Then the medians of both arms may sit on that value, and their contrast is zero."""
-        shares = [
-            pd.Series(y).value_counts().max() / len(y)
-            for y in (self.y[self.t == 0], self.y[self.t == 1], self.y)
-        ]
+        groups = (self.y[self.t == 0], self.y[self.t == 1], self.y)
+        shares = [pd.Series(y).value_counts(normalize=True).max() for y in groups]
         return bool(max(shares[:2]) >= PILED_IN_ARM or shares[2] >= PILED)
 
     def __getitem__(self, rows: np.ndarray) -> "Sample":
@@ -57,7 +54,7 @@ def as_frame(given: Any, name: str) -> pd.DataFrame:
         array = np.asarray(given, dtype=None if isinstance(given, np.ndarray) else object)
         if array.ndim not in (1, 2):
             raise EvtypeError(f"{name} has {array.ndim} axes; give it a row for each unit.")
-        given = pd.DataFrame(array)
+        given = pd.DataFrame(array, dtype=object if array.dtype.kind in "OU" else None)
         given.columns = [f"X{n}" if name == "X" else name + str(n or "") for n in given.columns]
     frame = given.rename(columns=str).reset_index(drop=True)
     if frame.columns.has_duplicates:
@@ -121,8 +118,8 @@ def as_sample(
                 f"Only {count} rows have {treatment.name} = {shown(label)} and an outcome, and "
                 f"each arm needs {MIN_PER_ARM}; give more, with one row for each unit."
             )
-    if used.sum() < 2 * MIN_PER_ARM:
-        raise EvtypeError(f"Only {used.sum()} rows are whole; give {2 * MIN_PER_ARM} or more.")
+    if used.sum() < MIN_WHOLE:
+        raise EvtypeError(f"Only {used.sum()} rows are whole; give {MIN_WHOLE} or more.")
     if np.ptp(y[used]) == 0:
         raise EvtypeError(f"Column {outcome.name!r} never varies; choose another outcome.")
     gaps = {
@@ -130,17 +127,15 @@ def as_sample(
         f"have no {treatment.name}": ~np.isnan(y) & treatment.isna(),
         "are in other arms": ~np.isnan(y) & np.isnan(t) & treatment.notna(),
     }
-    notes = [coding] + [
-        f"{rows.sum():,} rows {why}, and are left out of the fit."
-        for why, rows in gaps.items()
-        if rows.any()
-    ]
+    counts = {why: rows.sum() for why, rows in gaps.items() if rows.any()}
+    notes = [f"{n:,} rows {why}, and are left out of the fit." for why, n in counts.items()]
     for name, column in x[used].items():
         if column.nunique(dropna=False) == 1:
             notes.append(f"Column {name!r} never varies, and is left out.")
         elif count := column.isna().sum():
-            notes.append(
-                f"Column {name!r} is missing in {count:,} rows; they are kept, with the gap marked."
-            )
+            kept = "they are kept, with the gap marked"
+            notes.append(f"Column {name!r} is missing in {count:,} rows; {kept}.")
     names = (str(outcome.name), str(treatment.name))
-    return Sample(y[used], t[used], x[used], arms, used, names, tuple(filter(None, notes)))
+    return Sample(
+        y[used], t[used], x[used], arms, used, names, tuple(filter(None, [coding, *notes]))
+    )

@@ -5,12 +5,12 @@ from itertools import product
 import pandas as pd
 
 from evtype import stats
-from evtype.effects import DiscoSCM, factual_fit
+from evtype.effects import DiscoSCM
 from evtype.effects.abduction.disco import COMPARATORS, MODELS
-from evtype.effects.synthetic import SWEEP, DiscoWorld, corrupt, disco_study
 from evtype.scoring.inference import estimate_rows
 from evtype.settings import choices
 from experiments.effects import LIGHT, means
+from experiments.effects.studies import SWEEP, DiscoWorld, corrupt, disco_study, factual_fit
 from experiments.lab import labelled
 
 RATES = (0.0, 0.1, 0.2, 0.3, 0.4)

@@ -13,11 +13,12 @@ from evtype.effects import ABHTE, DiscoCATE, Study, effect_error
 from evtype.effects.abduction.laws import divergence
 from evtype.effects.average import doubly_robust
 from evtype.effects.sample import as_sample
-from evtype.effects.synthetic import Assignment, Corruption, corrupt, rank_one_study, smooth_study
+from evtype.effects.synthetic import Assignment, smooth_study
 from evtype.scoring.inference import estimate_rows
 from evtype.settings import choices
 from evtype.worlds import simulate, world_draws
 from experiments.effects import LIGHT, MODELS, errors, fit_all, means
+from experiments.effects.studies import Corruption, corrupt, rank_one_study
 from experiments.lab import labelled
 
 RATES = (0.2, 0.4)

@@ -6,7 +6,7 @@ import pandas as pd
 
 import evtype
 from evtype.effects import ABHTE, effect_error, trial_protocol
-from evtype.effects.abduction.trial import MODELS as TRIAL_MODELS
+from evtype.effects.abduction.trial import TRIAL_MODELS
 from experiments import data
 from experiments.effects import MODELS, errors, means
 from experiments.lab import labelled

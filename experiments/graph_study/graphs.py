@@ -9,7 +9,7 @@ import evtype
 from evtype import stats
 from evtype.effects import ABHTE, PartialGraph, effect_error, intervention_gap
 from evtype.effects.partial_graph.ancestry import YES
-from evtype.effects.partial_graph.measure import KINDS, under_knowledge
+from evtype.effects.partial_graph.measure import KNOWLEDGE, under_knowledge
 from evtype.effects.partial_graph.tasks import as_rows, true_relation
 from evtype.experiment.configure import configure
 from evtype.scoring.inference import estimate_rows
@@ -40,7 +40,7 @@ def configs(scale, folder):
     }
 
 
-def tasks_of(lab, name, n_tasks, kinds=KINDS):
+def tasks_of(lab, name, n_tasks, kinds=KNOWLEDGE):
     """Each task has a size of its own, so that tasks are independent."""
     table = under_knowledge(
         lab.run(name).model(), lab.configs[name].stream("test", 1), n_tasks, kinds

@@ -11,7 +11,6 @@ from evtype.effects import (
     DiscoSCM,
     Study,
     effect_error,
-    factual_fit,
     trial_protocol,
 )
 from evtype.effects.abduction.abhte import BASELINES
@@ -22,14 +21,15 @@ from evtype.effects.abduction.laws import CauchyMixture, divergence, frozen, nll
 from evtype.effects.abduction.network import Abduction
 from evtype.effects.average import doubly_robust
 from evtype.effects.sample import as_sample
-from evtype.effects.synthetic import SWEEP, corrupt, disco_study, smooth_study
+from evtype.effects.synthetic import smooth_study
+from experiments.effects.studies import SWEEP, corrupt, disco_study, factual_fit
 
 QUICK = {"members": 1, "penalties": 1.0, "steps": 300}
 N = 200_000
 
 
 def random_model(belief):
-    model = Recipe(members=1).network(lambda trunk: Abduction(trunk, belief, 3, 1, True), 2)
+    model = Recipe(members=1).network(lambda trunk: Abduction(trunk, belief, 3), 2)
     generator = torch.Generator().manual_seed(0)
     for parameter in model.requires_grad_(False).parameters():
         parameter.normal_(std=0.4, generator=generator)

@@ -1,29 +1,27 @@
 """AB-HTE, and the baselines on its trunk, as estimators."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from evtype.effects.abduction.baselines import Single, TwoHeads
 from evtype.effects.abduction.ensemble import Ensemble
-from evtype.effects.abduction.fitting import Rows
-from evtype.effects.abduction.laws import POWER, frozen
-from evtype.effects.abduction.network import Abduction, BeliefKind, Coupling, family_of
-from evtype.effects.abduction.stacks import StackedNetwork, Trunk
-from evtype.effects.average import at_arm, in_chunks
+from evtype.effects.abduction.laws import POWER, family_of, frozen
+from evtype.effects.abduction.network import Abduction, BeliefKind, Coupling
+from evtype.effects.abduction.stacks import Builder
+from evtype.effects.average import at_arm, in_chunks, rows_of
 from evtype.effects.design import Design, Units
-from evtype.effects.estimator import EffectEstimator, Fitted
+from evtype.effects.estimator import EffectEstimator, Fitted, Weights
 from evtype.effects.sample import Sample
 from evtype.errors import EvtypeError, require_one_of
 from evtype.settings import choices
 
-BASELINES: dict[str, Callable[[Trunk], StackedNetwork]] = {
+BASELINES: dict[str, Builder] = {
     "cauchy_s": partial(Single, loss="cauchy"),
     "huber_s": partial(Single, loss="huber"),
     "direct": partial(TwoHeads, loss="cauchy"),
@@ -39,7 +37,7 @@ class _TwoArms(EffectEstimator, Ensemble):
     def _kind(self, sample: Sample) -> str:
         raise NotImplementedError
 
-    def _learn(self, samples: Sequence[Sample]) -> list[tuple[Fitted, dict[str, Tensor]]]:
+    def _learn(self, samples: Sequence[Sample]) -> list[tuple[Fitted, Weights]]:
         about, tables = [], []
         for sample in samples:
             kind, design = self._kind(sample), Design.of(sample.x)
@@ -47,8 +45,7 @@ class _TwoArms(EffectEstimator, Ensemble):
             notes = ("Many rows share one outcome, so a contrast of medians may hide the effect.",)
             is_misled = sample.is_piled and kind not in MEAN_BASED
             about.append(Fitted(design=design, units=units, kind=kind, notes=notes * is_misled))
-            t = torch.from_numpy(sample.t).float()[:, None]
-            tables.append(Rows(design(sample.x), t, units.target(sample.y)))
+            tables.append(rows_of(sample, design, units))
         return list(zip(about, self._fit_networks(about, tables), strict=True))
 
     def _arm(self, x: Tensor, arm: float) -> tuple[Float[np.ndarray, " row"], ...]:
@@ -118,9 +115,8 @@ class ABHTE(_TwoArms):
             return self.belief
         return "gaussian" if sample.is_piled else "cauchy"
 
-    def _builder(self, fitted: Fitted) -> Callable[[Trunk], StackedNetwork]:
-        rank = self._checked_rank(self.rank)
-        return partial(Abduction, belief=fitted.kind, rank=rank, n_query=1, noise_by_query=True)
+    def _builder(self, fitted: Fitted) -> Builder:
+        return partial(Abduction, belief=fitted.kind, rank=self.rank)
 
     def _effect_scale(self, X: Any, coupling: str) -> Float[np.ndarray, " row"]:
         if coupling == "independent_tokens":
@@ -139,5 +135,5 @@ class Baseline(_TwoArms):
         require_one_of("baseline", self.method, BASELINES)
         return self.method
 
-    def _builder(self, fitted: Fitted) -> Callable[[Trunk], StackedNetwork]:
+    def _builder(self, fitted: Fitted) -> Builder:
         return BASELINES[fitted.kind]

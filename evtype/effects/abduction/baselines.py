@@ -5,16 +5,8 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from evtype.effects.abduction.laws import LawName, nll, positive
-from evtype.effects.abduction.stacks import (
-    Inputs,
-    Outcomes,
-    PerRow,
-    Query,
-    Stack,
-    StackedNetwork,
-    Trunk,
-)
+from evtype.effects.abduction.laws import nll, positive
+from evtype.effects.abduction.stacks import Inputs, PerRow, Stack, StackedNetwork, Trunk
 
 HUBER_THRESHOLD = 1.35
 MMD_ROWS = 64  # Of each batch, since the kernel's cost is quadratic.
@@ -24,27 +16,25 @@ class Plain(StackedNetwork):
     """`loss` is a family, or one of huber, squared and logistic, which leave the scale idle."""
 
     def __init__(self, trunk: Trunk, loss: str, n_outputs: int = 2) -> None:
-        super().__init__(trunk)
-        n_members, _, width = trunk.first.weight.shape
-        self.loss, self.head = loss, Stack(n_members, width, n_outputs, gain=0.5)
-        self.family: LawName = "gaussian" if loss == "gaussian" else "cauchy"
+        super().__init__(trunk, loss)
+        self.loss, self.head = loss, Stack(trunk.n_members, trunk.width, n_outputs, gain=0.5)
 
-    def outputs(self, x: Inputs, q: Query) -> Float[Tensor, "member 2 row"]:
+    def outputs(self, x: Inputs, q: Inputs) -> Float[Tensor, "member 2 row"]:
         return self.head(self.trunk(x))
 
-    def forward(self, x: Inputs, q: Query) -> tuple[PerRow, PerRow]:
+    def forward(self, x: Inputs, q: Inputs) -> tuple[PerRow, PerRow]:
         location, raw = self.outputs(x, q).unbind(1)
         return location, positive(raw, self.family)
 
-    def losses(self, x: Inputs, q: Query, y: Outcomes, widen: float = 0.0) -> PerRow:
-        (location, scale), y = self(x, q), self.per_member(y)
+    def losses(self, x: Inputs, q: Inputs, y: PerRow, widen: float = 0.0) -> PerRow:
+        if self.loss == self.family:
+            return super().losses(x, q, y, widen)
+        location, _ = self(x, q)
         if self.loss == "huber":
             return F.huber_loss(location, y, reduction="none", delta=HUBER_THRESHOLD)
         if self.loss == "logistic":
             return F.binary_cross_entropy_with_logits(location, y, reduction="none")
-        if self.loss == "squared":
-            return (location - y).square()
-        return nll(self.family, y - location, scale + widen)
+        return (location - y).square()
 
 
 class Single(Plain):
@@ -52,10 +42,9 @@ class Single(Plain):
 
     def __init__(self, trunk: Trunk, loss: str) -> None:
         super().__init__(trunk, loss)
-        n_members, _, width = trunk.first.weight.shape
-        self.treatment = Stack(n_members, 1, width, gain=0.5)
+        self.treatment = Stack(trunk.n_members, 1, trunk.width, gain=0.5)
 
-    def outputs(self, x: Inputs, q: Query) -> Float[Tensor, "member 2 row"]:
+    def outputs(self, x: Inputs, q: Inputs) -> Float[Tensor, "member 2 row"]:
         return self.head(self.trunk(x, self.treatment(q.mT)))
 
 
@@ -66,11 +55,11 @@ class TwoHeads(Plain):
         super().__init__(trunk, loss, n_outputs=4)
         self.balance = balance
 
-    def outputs(self, x: Inputs, q: Query) -> Float[Tensor, "member 2 row"]:
+    def outputs(self, x: Inputs, q: Inputs) -> Float[Tensor, "member 2 row"]:
         control, treated = self.head(self.trunk(x)).chunk(2, 1)
         return control.lerp(treated, self.per_member(q.mT))
 
-    def losses(self, x: Inputs, q: Query, y: Outcomes, widen: float = 0.0) -> PerRow:
+    def losses(self, x: Inputs, q: Inputs, y: PerRow, widen: float = 0.0) -> PerRow:
         losses = super().losses(x, q, y, widen)
         if not self.balance or not torch.is_grad_enabled():
             return losses
@@ -92,7 +81,7 @@ class Varying(Plain):
     def __init__(self, trunk: Trunk, n_query: int) -> None:
         super().__init__(trunk, "cauchy", n_outputs=2 + n_query)
 
-    def outputs(self, x: Inputs, q: Query) -> Float[Tensor, "member 2 row"]:
+    def outputs(self, x: Inputs, q: Inputs) -> Float[Tensor, "member 2 row"]:
         found = self.head(self.trunk(x))
         location = found[:, 0] + (found[:, 2:] * self.per_member(q.mT)).sum(1)
         return torch.stack([location, found[:, 1]], 1)
@@ -108,7 +97,7 @@ class Mixture(Plain):
         gate, location, raw = self.head(self.trunk(x)).chunk(3, 1)
         return gate.log_softmax(1), location, positive(raw, "cauchy")
 
-    def losses(self, x: Inputs, q: Query, y: Outcomes, widen: float = 0.0) -> PerRow:
+    def losses(self, x: Inputs, q: Inputs, y: PerRow, widen: float = 0.0) -> PerRow:
         log_weight, location, scale = self.experts(x)
-        each = nll("cauchy", self.per_member(y)[:, None] - location, scale + widen)
+        each = nll("cauchy", y[:, None] - location, scale + widen)
         return -(log_weight - each).logsumexp(1)

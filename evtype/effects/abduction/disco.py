@@ -1,6 +1,6 @@
 """DiscoSCM: abduct a unit from its factual row once, then query it anywhere."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -15,12 +15,12 @@ from evtype.effects.abduction.ensemble import Ensemble
 from evtype.effects.abduction.fitting import Rows
 from evtype.effects.abduction.laws import CauchyMixture, frozen
 from evtype.effects.abduction.network import Abduction, Belief, BeliefKind
-from evtype.effects.abduction.stacks import StackedNetwork, Trunk
+from evtype.effects.abduction.stacks import Builder
 from evtype.effects.design import Design, Units
 from evtype.effects.estimator import Fitted
-from evtype.effects.sample import MIN_PER_ARM, as_column, as_covariates, as_frame, require_aligned
-from evtype.effects.tables.arms import as_numbers
+from evtype.effects.sample import MIN_WHOLE, as_column, as_covariates, as_frame, require_aligned
 from evtype.effects.tables.cells import typed
+from evtype.effects.tables.names import as_numbers
 from evtype.errors import EvtypeError, require_one_of
 from evtype.settings import choices
 
@@ -38,16 +38,13 @@ class DiscoSCM(Ensemble):
     model: str = "cauchy"
     rank: int = 4
 
-    def _builder(self, fitted: Fitted) -> Callable[[Trunk], StackedNetwork]:
+    def _builder(self, fitted: Fitted) -> Builder:
         n_query = fitted.design.n_inputs
         if fitted.kind.startswith("direct_"):
             return partial(Plain, loss=fitted.kind.removeprefix("direct_"))
         if fitted.kind in COMPARATORS:
             return Mixture if fitted.kind == "mixture" else partial(Varying, n_query=n_query)
-        rank = self._checked_rank(self.rank)
-        return partial(
-            Abduction, belief=fitted.kind, rank=rank, n_query=n_query, noise_by_query=False
-        )
+        return partial(Abduction, belief=fitted.kind, rank=self.rank, n_inputs=n_query)
 
     def fit(self, Y: Any, *, X: Any) -> Self:
         return self._become(self.fit_each([(Y, X)])[0])
@@ -60,10 +57,8 @@ class DiscoSCM(Ensemble):
             y, _ = as_numbers(as_column(Y, "Y"), "outcome")
             require_aligned(Y, X)
             x, y = typed(as_frame(X, "X"))[~np.isnan(y)], y[~np.isnan(y)]
-            if len(y) < 2 * MIN_PER_ARM:
-                raise EvtypeError(
-                    f"Only {len(y)} rows have an outcome; give {2 * MIN_PER_ARM} or more."
-                )
+            if len(y) < MIN_WHOLE:
+                raise EvtypeError(f"Only {len(y)} rows have an outcome; give {MIN_WHOLE} or more.")
             design, units = Design.of(x, ramps=False), Units.of(y, robust=True)
             copy.fitted_ = Fitted(design=design, units=units, covariates=tuple(x), kind=self.model)
             rows.append(Rows(design(x), design(x, clip=np.inf), units.target(y)))

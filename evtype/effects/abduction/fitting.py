@@ -5,9 +5,8 @@ rows and keeps its best weights on them; the strength with the best held-out los
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Annotated, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,7 +15,7 @@ from jaxtyping import Bool, Float, Int
 from pydantic import Field
 from torch import Tensor, nn
 
-from evtype.effects.abduction.stacks import PerRow, StackedNetwork, Trunk
+from evtype.effects.abduction.stacks import Builder, PerRow, Stack, StackedNetwork, Trunk
 from evtype.errors import EvtypeError
 from evtype.settings import OneOrMore, Seed, Settings
 from evtype.training.machine import keep_freed_memory, seeded
@@ -27,9 +26,10 @@ HELD_OUT, N_CHECKS, MAX_CHECKED_ROWS = 0.15, 15, 16_384
 # An input's penalty grows as the logarithm of its weight beyond this, which spares strong inputs.
 KNEE = 0.1
 WEIGHT_DECAY = 0.01  # Of the later layers, relative to the penalty on inputs.
-MEMBERS_AT_ONCE, CELLS_AT_ONCE = 60, 2**26
+MEMBERS_AT_ONCE, NUMBERS_AT_ONCE = 60, 2**26
 
-N = TypeVar("N", bound=StackedNetwork)
+HeldOut = Bool[Tensor, "table row member"]
+Counted = Bool[Tensor, "member row"]
 
 
 class Recipe(Settings):
@@ -48,37 +48,47 @@ class Recipe(Settings):
         usual = max(round(n_rows**0.5 / 8) * 100, 400)
         return self.steps or usual, 128 if n_rows < 2000 else 256
 
-    def network(self, build: Callable[[Trunk], N], n_inputs: int, copies: int = 1) -> N:
+    def network(self, build: Builder, n_inputs: int, copies: int = 1) -> StackedNetwork:
         with seeded(self.random_state):
             return build(Trunk(copies * self.members, n_inputs, self.width, self.layers))
 
-    def held_out(self, n_rows: int) -> Bool[Tensor, "member row"]:
+    def held_out(self, n_rows: int) -> Counted:
         place = np.random.default_rng(self.random_state).permutation(n_rows) / n_rows
         start = np.arange(self.members)[:, None] / self.members
         return torch.from_numpy((place - start) % 1 < HELD_OUT)
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(NamedTuple):
     x: Float[Tensor, "row input"]
     q: Float[Tensor, "row query"]
     y: Float[Tensor, " row"]
 
+    def at(self, rows: np.ndarray) -> "Rows":
+        return Rows(self.x[rows], self.q[rows], self.y[rows])
 
-def fit_networks(build: Callable[[Trunk], N], tables: Sequence[Rows], recipe: Recipe) -> list[N]:
+
+def in_groups(keys: Iterable[Hashable], work: Callable[[list[int]], Iterable[Any]]) -> list[Any]:
+    """Call `work` with the positions of each group of equal keys. Results keep the keys' order."""
+    groups = defaultdict(list)
+    for at, key in enumerate(keys):
+        groups[key].append(at)
+    done = {at: x for group in groups.values() for at, x in zip(group, work(group), strict=True)}
+    return [done[at] for at in sorted(done)]
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def fit_networks(build: Builder, tables: Sequence[Rows], recipe: Recipe) -> list[StackedNetwork]:
     """A table's ensemble does not depend on the others, except through rounding."""
     keep_freed_memory()
-    alike = defaultdict(list)
-    for number, rows in enumerate(tables):
-        alike[recipe.schedule(len(rows.y))].append(number)
-    fitted: dict[int, N] = {}
-    for numbers in alike.values():
-        room = CELLS_AT_ONCE // max(1, *(tables[n].x.numel() for n in numbers))
+
+    def fit_alike(numbers: list[int]) -> Iterable[StackedNetwork]:
+        room = NUMBERS_AT_ONCE // max(1, *(tables[n].x.numel() for n in numbers))
         size = max(1, min(room, MEMBERS_AT_ONCE // (recipe.members * len(recipe.penalties))))
-        for some in (numbers[start : start + size] for start in range(0, len(numbers), size)):
-            with torch.inference_mode(False), torch.enable_grad():
-                fitted |= zip(some, _fit(build, [tables[n] for n in some], recipe), strict=True)
-    return [fitted[number] for number in range(len(tables))]
+        for start in range(0, len(numbers), size):
+            yield from _fit(build, [tables[n] for n in numbers[start : start + size]], recipe)
+
+    return in_groups((recipe.schedule(len(rows.y)) for rows in tables), fit_alike)
 
 
 def _stacked(parts: Sequence[Tensor]) -> Tensor:
@@ -90,7 +100,7 @@ def _stacked(parts: Sequence[Tensor]) -> Tensor:
     return torch.stack([F.pad(part, gap) for part, gap in zip(parts, gaps, strict=True)])
 
 
-def _joined(networks: Sequence[N]) -> N:
+def _joined(networks: Sequence[StackedNetwork]) -> StackedNetwork:
     """The first network, grown to hold the members of all."""
     whole, states = networks[0], [network.state_dict() for network in networks]
     for name in states[0]:
@@ -100,21 +110,18 @@ def _joined(networks: Sequence[N]) -> N:
     return whole
 
 
-def _fit(build: Callable[[Trunk], N], tables: Sequence[Rows], recipe: Recipe) -> list[N]:
+def _fit(build: Builder, tables: Sequence[Rows], recipe: Recipe) -> list[StackedNetwork]:
     n_penalties, lengths = len(recipe.penalties), torch.tensor([len(rows.y) for rows in tables])
     network = _joined([recipe.network(build, rows.x.shape[1], n_penalties) for rows in tables])
-    data = [_stacked([getattr(rows, part) for rows in tables]) for part in "xqy"]
+    data = [_stacked(parts) for parts in zip(*tables, strict=True)]
     held_out = _stacked([recipe.held_out(len(rows.y)).repeat(n_penalties, 1).T for rows in tables])
     strength = torch.tensor(recipe.penalties) / lengths[:, None].sqrt()
-    scores = _train(
-        network, data, held_out, lengths, strength.repeat_interleave(recipe.members), recipe
-    )
+    strength = strength.repeat_interleave(recipe.members)
+    scores = _train(network, data, held_out, lengths, strength, recipe)
 
     by_penalty = scores.view(len(tables), n_penalties, -1).mean(2)
     if not by_penalty.min(1).values.isfinite().all():
-        raise EvtypeError(
-            "Fitting diverged; look for extreme values in the outcome, and mend them."
-        )
+        raise EvtypeError("Fitting diverged; look for extreme outcomes, and mend them.")
     fitted = []
     for number, (rows, best) in enumerate(zip(tables, by_penalty.argmin(1).tolist(), strict=True)):
         own = recipe.network(build, rows.x.shape[1]).requires_grad_(False)
@@ -128,7 +135,7 @@ def _fit(build: Callable[[Trunk], N], tables: Sequence[Rows], recipe: Recipe) ->
 def _train(
     network: StackedNetwork,
     data: Sequence[Float[Tensor, "table row ..."]],
-    held_out: Bool[Tensor, "table row member"],
+    held_out: HeldOut,
     lengths: Tensor,
     strength: Float[Tensor, " member"],
     recipe: Recipe,
@@ -138,7 +145,7 @@ def _train(
     rng = torch.Generator().manual_seed(recipe.random_state)
     starts = torch.arange(len(lengths))[:, None] * held_out.shape[1]
     checked, is_checked = _checked_rows(held_out)
-    validation = _rows_at(starts.repeat_interleave(held_out.shape[2], 0) + checked, *data)
+    validation = Rows(*_rows_at(starts.repeat_interleave(held_out.shape[2], 0) + checked, *data))
 
     parameters: list[Tensor] = list(network.parameters())
     optimizer = Adam([(parameters, RATE, 0.0)], betas=(0.9, 0.99))
@@ -147,13 +154,13 @@ def _train(
         rows = (torch.rand(batch, generator=rng, dtype=torch.float64) * lengths[:, None]).long()
         x, q, y, is_held = _rows_at(starts + rows, *data, held_out)
         # A narrow Cauchy law gives up on rows that it does not fit yet, so it starts out wide.
-        losses = network.losses(x, q, y, widen=max(0, 1 - 2 * step / n_steps))
+        losses = network.losses(x, q, network.per_member(y), widen=max(0, 1 - 2 * step / n_steps))
         loss = _mean(losses, ~is_held.mT.flatten(0, 1)) + strength * _penalty(network)
         torch.autograd.backward(loss.sum())
         optimizer.step(min((step + 1) / WARMUP, 1, (n_steps - step) / (DECAY * n_steps)))
         if (n_steps - 1 - step) % max(1, n_steps // N_CHECKS) == 0:
             with torch.no_grad():
-                now = _mean(network.losses(validation[0], validation[1], validation[2]), is_checked)
+                now = _mean(network.losses(*validation), is_checked)
                 better, best = now < best, torch.fmin(now, best)
                 for copy, parameter in zip(kept, parameters, strict=True):
                     copy[better] = parameter[better]
@@ -162,9 +169,7 @@ def _train(
     return best
 
 
-def _checked_rows(
-    held_out: Bool[Tensor, "table row member"],
-) -> tuple[Int[Tensor, "member row"], Bool[Tensor, "member row"]]:
+def _checked_rows(held_out: HeldOut) -> tuple[Int[Tensor, "member row"], Counted]:
     """Each member's own held-out rows, padded to one length, and which are not padding."""
     n_rows = held_out.shape[1]
     some = torch.linspace(0, n_rows - 1, min(n_rows, MAX_CHECKED_ROWS)).round().long()
@@ -175,17 +180,16 @@ def _checked_rows(
 
 def _rows_at(at: Int[Tensor, "group row"], *parts: Tensor) -> list[Tensor]:
     """`at` counts the rows of all tables in a run."""
-    return [
-        part.flatten(0, 1).index_select(0, at.flatten()).view(*at.shape, *part.shape[2:])
-        for part in parts
-    ]
+    picked = (part.flatten(0, 1).index_select(0, at.flatten()) for part in parts)
+    return [part.unflatten(0, at.shape) for part in picked]
 
 
-def _mean(losses: PerRow, counted: Bool[Tensor, "member row"]) -> Float[Tensor, " member"]:
+def _mean(losses: PerRow, counted: Counted) -> Float[Tensor, " member"]:
     return losses.where(counted, 0).sum(1) / counted.sum(1).clamp(min=1)
 
 
 def _penalty(network: StackedNetwork) -> Float[Tensor, " member"]:
     per_input = (network.trunk.first.weight.square().sum(2) + 1e-8).sqrt()
-    later = torch.cat([weight.flatten(1) for weight in network.later_weights()], 1)
+    stacks = (m for m in network.modules() if isinstance(m, Stack))
+    later = torch.cat([s.weight.flatten(1) for s in stacks if s is not network.trunk.first], 1)
     return KNEE * (per_input / KNEE).log1p().sum(1) + WEIGHT_DECAY * later.square().sum(1)

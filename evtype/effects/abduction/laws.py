@@ -18,6 +18,10 @@ POWER = {"cauchy": 1, "gaussian": 2}
 MIN_SCALE = {"cauchy": 1e-3, "gaussian": 2e-2}
 
 
+def family_of(kind: str) -> LawName:
+    return "gaussian" if kind == "gaussian" else "cauchy"
+
+
 def positive(raw: Tensor, family: LawName) -> Tensor:
     return F.softplus(raw) + MIN_SCALE[family]
 
@@ -68,9 +72,8 @@ class CauchyMixture:
         m, s, each = self.experts.kwds["loc"], self.experts.kwds["scale"], self.experts.ppf(p)
 
         def gap(y: np.ndarray, row: np.ndarray) -> np.ndarray:
-            return (self.weight[:, row] * scipy.stats.cauchy.cdf(y, m[:, row], s[:, row])).sum(
-                0
-            ) - p
+            levels = scipy.stats.cauchy.cdf(y, m[:, row], s[:, row])
+            return (self.weight[:, row] * levels).sum(0) - p
 
         bracket = (each.min(0) - 1, each.max(0) + 1)
         return find_root(gap, bracket, args=(np.arange(m.shape[1]),)).x

@@ -11,19 +11,13 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from evtype.effects.abduction.laws import LawName, combined, nll, positive
-from evtype.effects.abduction.stacks import (
-    Inputs,
-    Outcomes,
-    PerRow,
-    Query,
-    Stack,
-    StackedNetwork,
-    Trunk,
-)
+from evtype.effects.abduction.laws import combined, positive
+from evtype.effects.abduction.stacks import Inputs, PerRow, Stack, StackedNetwork, Trunk
+from evtype.errors import EvtypeError
 
 BeliefKind = Literal["cauchy", "gaussian", "point"]
 Coupling = Literal["independent_noise", "shared_noise", "independent_tokens"]
+MAX_RANK = 256
 
 
 class Belief(NamedTuple):
@@ -31,22 +25,16 @@ class Belief(NamedTuple):
     scale: Float[Tensor, "member rank row"]
 
 
-def family_of(belief: str) -> LawName:
-    return "gaussian" if belief == "gaussian" else "cauchy"
-
-
 class Abduction(StackedNetwork):
-    def __init__(
-        self, trunk: Trunk, belief: str, rank: int, n_query: int, noise_by_query: bool
-    ) -> None:
-        super().__init__(trunk)
-        n_members, _, width = trunk.first.weight.shape
-        self.family, self.is_point, self.noise_by_query = (
-            family_of(belief),
-            belief == "point",
-            noise_by_query,
-        )
-        self.encoder = Stack(n_members, width, 2 * rank, gain=0.5)
+    """The query is the treatment, on which σ then depends, or else has `n_inputs` entries."""
+
+    def __init__(self, trunk: Trunk, belief: str, rank: int, n_inputs: int | None = None) -> None:
+        super().__init__(trunk, belief)
+        if rank not in range(1, MAX_RANK + 1):
+            raise EvtypeError(f"rank = {rank!r}; choose a whole number from 1 to {MAX_RANK}.")
+        self.is_point, self.noise_by_query = belief == "point", n_inputs is None
+        n_members, rank, n_query = trunk.n_members, int(rank), 1 if n_inputs is None else n_inputs
+        self.encoder = Stack(n_members, trunk.width, 2 * rank, gain=0.5)
         self.loading = Stack(n_members, n_query, rank, gain=0.3 / rank**0.5)  # a + Bᵀq
         self.direct = Stack(n_members, n_query, 2, gain=0)  # α + βᵀq, and σ before softplus
         with torch.no_grad():
@@ -56,24 +44,20 @@ class Abduction(StackedNetwork):
         location, raw = self.encoder(self.trunk(x)).chunk(2, 1)
         return Belief(location, torch.zeros_like(raw) if self.is_point else F.softplus(raw) + 1e-4)
 
-    def mechanism(self, q: Query) -> tuple[PerRow, Float[Tensor, "member rank row"], PerRow]:
+    def mechanism(self, q: Inputs) -> tuple[PerRow, Float[Tensor, "member rank row"], PerRow]:
         """The offset, the loading on the unit, and the noise scale."""
         offset, raw = self.direct(q.mT).unbind(1)
         raw = raw if self.noise_by_query else self.direct.bias[..., 1]
         return offset, self.loading(q.mT), positive(raw, self.family)
 
-    def answer(self, belief: Belief, q: Query) -> tuple[PerRow, PerRow]:
+    def answer(self, belief: Belief, q: Inputs) -> tuple[PerRow, PerRow]:
         """The location and scale of Y(q)."""
         offset, loading, noise = self.mechanism(q)
         location = offset + (loading * belief.location).sum(1)
         return location, combined(self.family, loading * belief.scale, noise)
 
-    def forward(self, x: Inputs, q: Query) -> tuple[PerRow, PerRow]:
+    def forward(self, x: Inputs, q: Inputs) -> tuple[PerRow, PerRow]:
         return self.answer(self.abduct(x), q)
-
-    def losses(self, x: Inputs, q: Query, y: Outcomes, widen: float = 0.0) -> PerRow:
-        location, scale = self(x, q)
-        return nll(self.family, self.per_member(y) - location, scale + widen)
 
     def effect_scale(self, x: Inputs, coupling: str) -> PerRow:
         """The scale of Y(1) − Y(0), which no data can tell without a coupling of the two."""

@@ -4,16 +4,16 @@ Members that learn from the same table lie side by side, and share its rows. Ins
 rows are the last axis: features are too few to fill a vector register.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-Inputs = Float[Tensor, "table row input"]
-Query = Float[Tensor, "table row query"]
-Outcomes = Float[Tensor, "table row"]
+from evtype.effects.abduction.laws import family_of, nll
+
+Inputs = Float[Tensor, "table row input"]  # The evidence x, or the query q.
 PerRow = Float[Tensor, "member row"]
 
 
@@ -38,6 +38,7 @@ class Trunk(nn.Module):
 
     def __init__(self, n_members: int, d_in: int, width: int, layers: int) -> None:
         super().__init__()
+        self.n_members, self.width = n_members, width
         self.first = Stack(n_members, d_in, width, gain=0.5)
         self.gated = nn.ModuleList(Stack(n_members, width, 2 * width) for _ in range(layers))
 
@@ -51,19 +52,19 @@ class Trunk(nn.Module):
 
 
 class StackedNetwork(nn.Module):
-    """What fitting needs of a model."""
+    """Called with x and q, it gives the location and the scale of the outcome's law."""
 
-    def __init__(self, trunk: Trunk) -> None:
+    def __init__(self, trunk: Trunk, kind: str) -> None:
         super().__init__()
-        self.trunk = trunk
+        self.trunk, self.family = trunk, family_of(kind)
 
-    def losses(self, x: Inputs, q: Query, y: Outcomes, widen: float = 0.0) -> PerRow:
+    def losses(self, x: Inputs, q: Inputs, y: PerRow, widen: float = 0.0) -> PerRow:
         """`widen` is added to a predicted scale."""
-        raise NotImplementedError
+        location, scale = self(x, q)
+        return nll(self.family, y - location, scale + widen)
 
     def per_member(self, shared: Float[Tensor, "table ..."]) -> Float[Tensor, "member ..."]:
         return shared.repeat_interleave(len(self.trunk.first.weight) // len(shared), 0)
 
-    def later_weights(self) -> Iterator[Tensor]:
-        stacks = (m for m in self.modules() if isinstance(m, Stack) and m is not self.trunk.first)
-        return (stack.weight for stack in stacks)
+
+Builder = Callable[[Trunk], StackedNetwork]

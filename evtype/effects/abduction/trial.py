@@ -12,7 +12,7 @@ from evtype.effects.average import N_FOLDS, folds
 from evtype.effects.sample import as_column, as_sample
 from evtype.errors import EvtypeError
 
-MODELS: dict[str, ABHTE | Baseline] = {
+TRIAL_MODELS: dict[str, ABHTE | Baseline] = {
     "cauchy_ab": ABHTE("cauchy"),
     "gaussian_ab": ABHTE("gaussian"),
     **{name: Baseline(name) for name in ("cauchy_s", "tarnet", "cfr_mmd")},
@@ -28,7 +28,7 @@ def trial_protocol(
     higher_is_better: bool = True,
     control: Any = None,
     treated: Any = None,
-    models: Mapping[str, ABHTE | Baseline] = MODELS,
+    models: Mapping[str, ABHTE | Baseline] = TRIAL_MODELS,
     seed: int = 0,
 ) -> pd.DataFrame:
     """A row for each model: its cross-fitted factual fit, and its policy's gain on treating all.
@@ -38,9 +38,7 @@ def trial_protocol(
     """
     sample = as_sample(Y, T, X, control, treated)
     y, t, sign = sample.y, sample.t, 1 if higher_is_better else -1
-    groups = (
-        np.zeros(len(y)) if strata is None else as_column(strata, "strata")[sample.used].to_numpy()
-    )
+    groups = 0 * y if strata is None else as_column(strata, "strata")[sample.used].to_numpy()
     chance = pd.Series(t).groupby(groups, dropna=False).transform("mean").to_numpy()
     if np.isin(chance, [0, 1]).any():
         raise EvtypeError("A stratum has only one arm; merge it with another, or drop its rows.")
@@ -55,10 +53,8 @@ def trial_protocol(
         error, nll, effect, utility = np.full((4, len(y)), np.nan)
         for k, fitted in enumerate(model.fit_each([(p.y, p.t, p.x) for p in parts], None)):
             own, x = fold == k, sample.x[fold == k]
-            error[own], effect[own] = (
-                np.abs(y[own] - fitted.location(x, T=t[own])),
-                fitted.effect(x),
-            )
+            error[own] = np.abs(y[own] - fitted.location(x, T=t[own]))
+            effect[own] = fitted.effect(x)
             with suppress(EvtypeError):  # Some models predict no distribution.
                 nll[own] = -fitted.law(x, T=t[own]).logpdf(y[own])
             size = np.abs(parts[k].y)

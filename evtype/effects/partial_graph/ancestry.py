@@ -25,13 +25,11 @@ def closed(yes: Relation, no: Relation) -> Matrix:
     itself = np.eye(yes.shape[-1], dtype=bool)
     yes = reachable(yes)
     downwards = (yes | itself).mT
-    return np.where(
-        yes, YES, np.where(_then(_then(downwards, no | itself), downwards), NO, UNKNOWN)
-    )
+    return _matrix(yes, _then(_then(downwards, no | itself), downwards))
 
 
-def complete(relation: Relation) -> Matrix:
-    return np.where(relation, YES, NO)
+def _matrix(yes: Relation, no: Relation) -> Matrix:
+    return np.where(yes, YES, np.where(no, NO, UNKNOWN))
 
 
 def hidden(matrix: Matrix, unknown: Relation, is_ancestry: bool = True) -> Matrix:
@@ -39,13 +37,9 @@ def hidden(matrix: Matrix, unknown: Relation, is_ancestry: bool = True) -> Matri
     yes, no = (matrix == YES) & ~unknown, (matrix == NO) & ~unknown
     if is_ancestry:
         return closed(yes, no)
-    return np.where(
-        yes, YES, np.where(no | yes.mT | np.eye(matrix.shape[-1], dtype=bool), NO, UNKNOWN)
-    )
+    return _matrix(yes, no | yes.mT | np.eye(matrix.shape[-1], dtype=bool))
 
 
-def flipped(
-    matrix: Matrix, chance: float, uniform: Float[np.ndarray, "*world node node"]
-) -> Matrix:
+def flipped(matrix: Matrix, chance: float, uniform: Float[np.ndarray, "... node node"]) -> Matrix:
     """Wrong entries, which need not be consistent with each other."""
     return np.where((uniform < chance) & ~np.eye(matrix.shape[-1], dtype=bool), -matrix, matrix)

@@ -15,9 +15,8 @@ HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
 
 def centres(n_bars: int) -> Float[Tensor, " part"]:
     """Of each bar, with the two edges standing for the tails."""
-    return torch.linspace(-EDGE * (1 + 1 / n_bars), EDGE * (1 + 1 / n_bars), n_bars + 2).clamp(
-        -EDGE, EDGE
-    )
+    reach = EDGE * (1 + 1 / n_bars)
+    return torch.linspace(-reach, reach, n_bars + 2).clamp(-EDGE, EDGE)
 
 
 @dataclass(frozen=True)
@@ -58,12 +57,9 @@ class Bars:
         part = (mass.cumsum(-1) < p[..., None]).sum(-1).clamp(max=self.n_bars + 1)
         within = ((p - self._at(mass.cumsum(-1) - mass, part)) / self._at(mass, part)).clamp(0, 1)
         is_left, sd = part == 0, self._at(self.tail_sd, (part > 0).long())
-        tail = torch.erfinv(within - is_left * 1.0) * sd * math.sqrt(2) + torch.where(
-            is_left, -EDGE, EDGE
-        )
-        return torch.where(
-            part % (self.n_bars + 1) == 0, tail, (part - 1 + within) * self.width - EDGE
-        )
+        edge, in_tail = torch.where(is_left, -EDGE, EDGE), part % (self.n_bars + 1) == 0
+        tail = torch.erfinv(within - is_left * 1.0) * sd * math.sqrt(2) + edge
+        return torch.where(in_tail, tail, (part - 1 + within) * self.width - EDGE)
 
     def moments(self) -> tuple[Float[Tensor, "*query"], Float[Tensor, "*query"]]:
         """The mean and the variance."""
@@ -102,9 +98,7 @@ class BarLaw:
     spread: float
 
     def _each(self, value: np.ndarray | float) -> Tensor:
-        return torch.tensor(
-            np.broadcast_to(value, self.bars.tail_sd.shape[:-1]), dtype=torch.float64
-        )
+        return torch.tensor(np.broadcast_to(value, self.bars.tail_sd.shape[:-1])).double()
 
     def mean(self) -> np.ndarray:
         return self.centre + self.spread * self.bars.moments()[0].numpy()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,7 +14,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from evtype.effects.design import Design, Units
-from evtype.effects.estimator import EffectEstimator, Fitted
+from evtype.effects.estimator import EffectEstimator, Fitted, Weights
 from evtype.effects.partial_graph.ancestry import CAUSE, NO, OUTCOME, UNKNOWN, YES
 from evtype.effects.partial_graph.bars import BarLaw, Bars
 from evtype.effects.partial_graph.knowledge import knowledge_text, read_knowledge
@@ -35,7 +36,7 @@ CELLS_AT_ONCE = 40_000
 ROWS_AVERAGED = 2048
 
 
-class _Basis(Settings):
+class _Kept(Settings):
     """What is kept of the run, and the treatment's centre and spread."""
 
     shape: GraphConfig
@@ -67,22 +68,15 @@ class PartialGraph(EffectEstimator):
     subsets: int = 8
     takes_doses: ClassVar[bool] = True
 
-    def _matrix(self, sample: Sample) -> np.ndarray:
-        outcome, treatment = sample.names
-        return read_knowledge(knowledge_text(self.knowledge), [treatment, outcome, *sample.x])
-
     def _prepared(self, sample: Sample) -> Sample:
         """Holding a consequence fixed would hide the part of the effect that passes through it."""
-        matrix = self._matrix(sample)
+        outcome, treatment = sample.names
+        matrix = read_knowledge(knowledge_text(self.knowledge), [treatment, outcome, *sample.x])
         is_later = (matrix[[CAUSE, OUTCOME], 2:] == YES).any(0)
-        notes = [
-            f"Column {name!r} is known to be downstream, and is left out."
-            for name in sample.x.columns[is_later]
-        ]
+        later = sample.x.columns[is_later]
+        notes = [f"Column {name!r} is known to be downstream, and is left out." for name in later]
         if is_ruled_out := matrix[CAUSE, OUTCOME] == NO:
-            notes.append(
-                "The knowledge rules out any effect, so what is left is the model's error."
-            )
+            notes += ["The knowledge rules out any effect, so what is left is the model's error."]
         kept = np.r_[True, True, ~is_later]
         return replace(
             sample,
@@ -92,11 +86,9 @@ class PartialGraph(EffectEstimator):
             is_adjustable=not is_ruled_out,
         )
 
-    def _learn(self, samples: Sequence[Sample]) -> list[tuple[Fitted, dict[str, Tensor]]]:
+    def _learn(self, samples: Sequence[Sample]) -> list[tuple[Fitted, Weights]]:
         if self.subsets not in range(1, 10_001):
-            raise EvtypeError(
-                f"subsets = {self.subsets!r}; choose a whole number from 1 to 10,000."
-            )
+            raise EvtypeError(f"subsets = {self.subsets!r}; give a whole number from 1 to 10,000.")
         path, manifest = find_finished(self.run)
         is_graph = model_kind(manifest.settings.get("model")) == "partial_graph"
         trained = GraphRunConfig.parse(manifest.settings, path / MANIFEST) if is_graph else None
@@ -107,24 +99,21 @@ class PartialGraph(EffectEstimator):
             )
         require_shapes(path, trained.new_model())
         weights = load_file(path / MODEL / WEIGHTS)
-        return [self._store(sample, trained.model_dump(), weights) for sample in samples]
+        stored = (self._store(sample, trained) for sample in samples)
+        return [(fitted, weights | table) for fitted, table in stored]
 
-    def _store(
-        self, sample: Sample, settings: dict[str, Any], weights: dict[str, Tensor]
-    ) -> tuple[Fitted, dict[str, Tensor]]:
+    def _store(self, sample: Sample, run: GraphRunConfig) -> tuple[Fitted, Weights]:
         design, units = Design.of(sample.x, ramps=False), Units.of(sample.y, robust=False)
-        if design.n_inputs > (room := settings["prior"]["nodes"][1] - 2):
+        if design.n_inputs > (room := run.prior.nodes[1] - 2):
             raise EvtypeError(
                 f"The table is too wide: its covariates make {design.n_inputs} columns, counting "
                 f"one for each label, and this run reads at most {room}. Choose fewer, or another "
                 "method."
             )
-        dose, length = (sample.t.mean(), sample.t.std()), settings["tasks"]["rows"][1]
+        dose, length = (sample.t.mean(), sample.t.std()), run.tasks.rows[1]
         t = torch.from_numpy((sample.t - dose[0]) / dose[1]).float()
         rows = torch.column_stack([t, units.target(sample.y), design(sample.x)])
-        picks = _subsets(
-            rows.numpy(), sample.arms is not None, length, self.subsets, self.random_state
-        )
+        picks = _subsets(rows.numpy(), bool(sample.arms), length, self.subsets, self.random_state)
 
         source = [2 + sample.x.columns.get_loc(c.name) for c in design.columns for _ in c.centre]
         source = [CAUSE, OUTCOME, *source]
@@ -132,24 +121,21 @@ class PartialGraph(EffectEstimator):
         knowledge = sample.knowledge[np.ix_(source, source)]
         # Nothing was said of how the indicators of one column bear on each other.
         knowledge[np.equal.outer(source, source) & ~np.eye(len(source), dtype=bool)] = UNKNOWN
-        basis = _Basis(shape=settings["model"], dose=dose)
-        notes = [f"The model read {picks.size:,} of the rows, as {len(picks)} subsets."] * (
-            picks.size < len(rows)
-        )
-        notes += ["The model was not trained on binary outcomes."] * (len(np.unique(sample.y)) == 2)
-        fitted = Fitted(design=design, units=units, notes=tuple(notes), more=basis.model_dump())
-        return fitted, {
-            **weights,
-            "/context": rows[picks],
-            "/knowledge": torch.from_numpy(knowledge),
-        }
+        notes = []
+        if picks.size < len(rows):
+            notes.append(f"The model read {picks.size:,} of the rows, as {len(picks)} subsets.")
+        if len(np.unique(sample.y)) == 2:
+            notes.append("The model was not trained on binary outcomes.")
+        more = _Kept(shape=run.model, dose=dose).model_dump()
+        fitted = Fitted(design=design, units=units, notes=tuple(notes), more=more)
+        return fitted, {"/context": rows[picks], "/knowledge": torch.from_numpy(knowledge)}
 
     @property
-    def _basis(self) -> _Basis:
-        return _Basis.parse(self._fitted.more)
+    def _kept(self) -> _Kept:
+        return _Kept.parse(self._fitted.more)
 
     def _queries(self, x: Tensor | None, t: Any) -> Float[np.ndarray, "query column"]:
-        (centre, spread), n_columns = self._basis.dose, self.tensors_["/context"].shape[2]
+        (centre, spread), n_columns = self._kept.dose, self.tensors_["/context"].shape[2]
         covariates = np.zeros((1, n_columns - 2)) if x is None else x.numpy()
         t, rows = np.broadcast_arrays(np.atleast_1d(t), np.arange(len(covariates)))
         return np.column_stack([(t - centre) / spread, 0 * t, covariates[rows]]).astype(np.float32)
@@ -159,19 +145,14 @@ class PartialGraph(EffectEstimator):
         """For a few queries at a time. If `masked`, the covariates take their own course."""
         keep_freed_memory()
         with seeded(0):
-            network = GraphNetwork(self._basis.shape)
+            network = GraphNetwork(self._kept.shape)
         network.load_state_dict({n: self.tensors_[n] for n in network.state_dict()})
         use_fast_products(network)
         units, size = self._fitted.units, CELLS_AT_ONCE // queries.shape[1]
-        about = {
-            "masked": np.array([masked]),
-            "knowledge": self.tensors_["/knowledge"][None].numpy(),
-        }
+        contexts, knowledge = (self.tensors_[name].numpy() for name in ("/context", "/knowledge"))
+        task = partial(Tasks, masked=np.array([masked]), knowledge=knowledge[None])
         for some in np.split(queries, range(size, len(queries), size)):
-            each = [
-                network(Tasks(context=own[None], queries=some[None], **about))
-                for own in self.tensors_["/context"].numpy()
-            ]
+            each = [network(task(context=own[None], queries=some[None])) for own in contexts]
             yield BarLaw(Bars.joined(each).mixed().only(), units.centre, units.spread)
 
     def _overall(self, t: Any) -> BarLaw:
@@ -204,7 +185,7 @@ class PartialGraph(EffectEstimator):
 
     def effect(self, X: Any = None, *, T0: Any = None, T1: Any = None) -> Float[np.ndarray, " row"]:
         """The change in the mean. For a dose without T0 and T1: per unit, over its mean ± 1 sd."""
-        levels, (centre, spread) = (self._level(T0, 0), self._level(T1, 1)), self._basis.dose
+        levels, (centre, spread) = (self._level(T0, 0), self._level(T1, 1)), self._kept.dose
         is_per_unit = self._fitted.arms is None and T0 is None and T1 is None
         before, after = (centre - spread, centre + spread) if is_per_unit else levels
         return (self._means(X, after) - self._means(X, before)) / (2 * spread if is_per_unit else 1)

@@ -37,9 +37,8 @@ def ridge(inputs: Float[Tensor, "task row input"], y: Float[Tensor, "task contex
         coefficients = (inverse @ moment)[..., 0]
         predicted = (inputs @ coefficients[..., None])[..., 0]
         leverage = ((inputs @ inverse) * inputs).sum(2)
-        left_out = (y - predicted[:, : y.shape[1]]) / (1 - leverage[:, : y.shape[1]]).clamp(
-            min=0.02
-        )
+        weight = (1 - leverage[:, : y.shape[1]]).clamp(min=0.02)
+        left_out = (y - predicted[:, : y.shape[1]]) / weight
         error = left_out.square().mean(1, keepdim=True)
         # Each input's prior variance leans on its own coefficient and on those of the others.
         squares = coefficients.square()
@@ -76,17 +75,11 @@ def describe(
     slope = fits[1].coefficients[:, None, [1, 0, *range(2, n_columns)]]
     crossed = F.pad(fits[2].coefficients[:, None, n_columns:], (2, 0))
     features += [with_t, with_y, slope, (slope * value).asinh(), (crossed * value * t).asinh()]
-    features += [
-        slope * with_t * 3,
-        (slope * with_t * t * 3).asinh(),
-        fits[2].leverage[..., None].asinh(),
-    ]
+    features += [slope * with_t * 3, (slope * with_t * t * 3).asinh()]
+    features.append(fits[2].leverage[..., None].asinh())
     for fit in fits:
         predicted = fit.predicted[..., None].clamp(-CLIP, CLIP)
-        features += [
-            predicted / 2,
-            fit.log_error[..., None],
-            (y - predicted) * known[..., OUTCOME, None],
-        ]
+        residual = (y - predicted) * known[..., OUTCOME, None]
+        features += [predicted / 2, fit.log_error[..., None], residual]
     predictions = torch.stack([fit.predicted for fit in fits], -1)
     return torch.stack(torch.broadcast_tensors(*features), -1), predictions

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count, pairwise, product
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import scipy
@@ -24,17 +24,11 @@ from evtype.errors import EvtypeError
 
 MAX_CHARACTERS, MAX_LINE, MAX_PAIRS, MAX_NAMES = 1_000_000, 10_000, 200_000, 500
 StatementKind = Literal["upstream", "not_upstream", "earlier"]
+Fact = tuple[StatementKind, int, int]  # With the numbers of two columns.
 ARROWS: dict[str, StatementKind] = {"->": "upstream", "-/->": "not_upstream", "<": "earlier"}
 SPELLINGS = {"→": "->", "-->": "->", "↛": "-/->", "-/>": "-/->", "–>": "->", "—>": "->"}
 UNCONFOUNDED = re.compile(r"(?:no confounding|unconfounded)(?: (?:beyond|given):? (.+?))?\.?")
 EVERY_COVARIATE = re.compile(r"(these|the|all)( covariates)?|covariates")
-
-
-class Fact(NamedTuple):
-    kind: StatementKind
-    first: int
-    second: int
-    statement: str
 
 
 def knowledge_text(given: str | Sequence[str] | Path) -> str:
@@ -57,7 +51,7 @@ def read_knowledge(text: str, names: Sequence[str]) -> Matrix:
             f"The table is too wide: it has {len(names):,} columns, and knowledge is taken for at "
             f"most {MAX_NAMES}. Choose fewer covariates, or another method."
         )
-    facts: dict[tuple[StatementKind, int, int], Fact] = {}
+    facts: dict[Fact, str] = {}  # With the line that first states each.
     known = {spelled(name): number for number, name in enumerate(names)}
     group, pairs = partial(_group, names, known | {n: at for at, n in enumerate(names)}), count(1)
     for number, line in enumerate(text.splitlines(), 1):
@@ -68,11 +62,10 @@ def read_knowledge(text: str, names: Sequence[str]) -> Matrix:
             for found in _facts(said, len(names), group) if said else ():
                 if next(pairs) > MAX_PAIRS:
                     raise EvtypeError(f"that makes over {MAX_PAIRS:,} pairs; say each only once.")
-                facts.setdefault(found, Fact(*found, f"line {number}, {said[:80]!r}"))
+                facts.setdefault(found, f"line {number}, {said[:80]!r}")
         except EvtypeError as error:
-            raise EvtypeError(
-                f"In line {number} of the knowledge, {said[:80]!r}: {error}"
-            ) from None
+            place = f"In line {number} of the knowledge, {said[:80]!r}"
+            raise EvtypeError(f"{place}: {error}") from None
 
     relations = {kind: np.zeros((len(names), len(names)), dtype=bool) for kind in ARROWS.values()}
     for kind, first, second in facts:
@@ -80,24 +73,17 @@ def read_knowledge(text: str, names: Sequence[str]) -> Matrix:
     upstream = relations["upstream"]
     precedes = upstream | relations["earlier"]  # A cause comes before its effect.
     reach = {"upstream": reachable(upstream), "earlier": reachable(precedes)}
-    for fact in facts.values():
-        a, b = fact.first, fact.second
-        if fact.kind == "not_upstream" and reach["upstream"][a, b]:
-            raise _conflict(
-                f"{names[a]} would both be and not be upstream of {names[b]}",
-                fact,
-                _path(facts, upstream, a, b),
-            )
-        if fact.kind != "not_upstream" and reach["earlier"][b, a]:
-            raise _conflict(
-                f"{names[a]} would come before itself", fact, _path(facts, precedes, b, a)
-            )
+    for (kind, a, b), line in facts.items():
+        if kind == "not_upstream" and reach["upstream"][a, b]:
+            why = f"{names[a]} would both be and not be upstream of {names[b]}"
+            raise _conflict(why, [line, *_path(facts, upstream, a, b)])
+        if kind != "not_upstream" and reach["earlier"][b, a]:
+            why = f"{names[a]} would come before itself"
+            raise _conflict(why, [line, *_path(facts, precedes, b, a)])
     return closed(upstream, relations["not_upstream"] | reach["earlier"].T)
 
 
-def _facts(
-    said: str, n_names: int, group: Callable[[str], list[int]]
-) -> Iterator[tuple[StatementKind, int, int]]:
+def _facts(said: str, n_names: int, group: Callable[[str], list[int]]) -> Iterator[Fact]:
     if match := UNCONFOUNDED.fullmatch(said.lower()):
         is_all = not match[1] or EVERY_COVARIATE.fullmatch(match[1])
         covariates = range(2, n_names) if is_all else group(match[1])
@@ -136,18 +122,15 @@ def _group(names: Sequence[str], known: dict[str, int], text: str) -> list[int]:
     found = []
     for name in (each.strip().strip('"') for each in listed if each.strip()):
         if name not in known and spelled(name) not in known:
-            raise EvtypeError(
-                str(no_column(name[:80], names)).replace("The table has no", "the fit uses no")
-            )
+            fault = str(no_column(name[:80], names))
+            raise EvtypeError(fault.replace("The table has no", "the fit uses no"))
         found.append(known[name if name in known else spelled(name)])
     if not found:
         raise EvtypeError("a name is missing; put one on each side of the arrow.")
     return list(dict.fromkeys(found))
 
 
-def _path(
-    facts: dict[tuple[StatementKind, int, int], Fact], edges: np.ndarray, start: int, end: int
-) -> list[Fact]:
+def _path(facts: dict[Fact, str], edges: np.ndarray, start: int, end: int) -> list[str]:
     _, previous = scipy.sparse.csgraph.breadth_first_order(edges, start)
     path = []
     while end != start:
@@ -157,6 +140,6 @@ def _path(
     return path[::-1]
 
 
-def _conflict(why: str, fact: Fact, path: list[Fact]) -> EvtypeError:
-    statements = "; ".join(dict.fromkeys(each.statement for each in (fact, *path)))
+def _conflict(why: str, lines: list[str]) -> EvtypeError:
+    statements = "; ".join(dict.fromkeys(lines))
     return EvtypeError(f"The knowledge contradicts itself, since {why}. Drop one of: {statements}.")

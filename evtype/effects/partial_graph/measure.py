@@ -9,11 +9,11 @@ import scipy
 import torch
 
 from evtype.effects.partial_graph.ancestry import CAUSE, OUTCOME
-from evtype.effects.partial_graph.network import FARTHEST, GraphNetwork
+from evtype.effects.partial_graph.network import GraphNetwork, answers
 from evtype.effects.partial_graph.prior import Prior
 from evtype.effects.partial_graph.tasks import TaskConfig, Tasks, TaskStream, with_knowledge
 
-KINDS = (("right", 0.0), ("unknown", 0.0), ("wrong", 0.0))
+KNOWLEDGE = (("right", 0.0), ("unknown", 0.0), ("wrong", 0.0))
 
 
 def _first(stream: TaskStream, n_tasks: int) -> Iterator[Tasks]:
@@ -28,18 +28,14 @@ def under_knowledge(
     model: GraphNetwork,
     stream: TaskStream,
     n_tasks: int,
-    kinds: Sequence[tuple[str, float]] = KINDS,
+    kinds: Sequence[tuple[str, float]] = KNOWLEDGE,
 ) -> pd.DataFrame:
     """A row for each task and kind of knowledge, in units of the context's outcomes."""
     parts, done = [], 0
     for tasks in _first(stream, n_tasks):
         for kind, rate in kinds:
             bars = model(with_knowledge(tasks, kind, rate, stream.config.relation == "ancestry"))
-            y = (
-                torch.from_numpy(tasks.queries[..., OUTCOME])
-                .clamp(-FARTHEST, FARTHEST)
-                .to(bars.tail_sd)
-            )
+            y = answers(tasks, bars)
             measures = {
                 "nll": -bars.log_density(y),
                 "squared_error": (bars.moments()[0] - y).square(),
@@ -67,10 +63,6 @@ def intervention_gap(prior: Prior, n_worlds: int = 1000, seed: int = 0) -> pd.Da
             seen, done = (each[each[:, CAUSE] > cut, OUTCOME] for each in both)
             if min(len(seen), len(done)):
                 gap = scipy.stats.wasserstein_distance(seen, done)
-                rows.append(
-                    {
-                        "p": scipy.stats.ks_2samp(seen, done, method="asymp").pvalue,
-                        "wasserstein": gap,
-                    }
-                )
+                p = scipy.stats.ks_2samp(seen, done, method="asymp").pvalue
+                rows.append({"p": p, "wasserstein": gap})
     return pd.DataFrame(rows)

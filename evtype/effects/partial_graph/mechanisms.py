@@ -29,7 +29,8 @@ TREE = -1  # In place of a number of hidden layers.
 WIDTHS = {1: 70, 2: 20, 4: 10, 6: 5, 8: 4, 10: 3, 12: 2, 14: 1, 16: 1, 32: 1}
 NOISE_LAST, NOISE_BETWEEN, NOISE_FIRST = range(3)
 
-Samples = Float[np.ndarray, "world sample"]
+Signal = Float[np.ndarray, "world sample"]
+NodeValues = Float[np.ndarray, "world node sample"]
 Passive = Bool[np.ndarray, "#world sample"]
 
 
@@ -58,13 +59,7 @@ class NetworkWorlds(Worlds):
     # Weights through which the outcome's other parents change the effect of the cause.
     modifiers: Float[np.ndarray, "world parent"]
 
-    def respond(
-        self,
-        node: int,
-        values: Float[np.ndarray, "world node sample"],
-        drive: Samples,
-        passive: Passive,
-    ) -> Samples:
+    def respond(self, node: int, values: NodeValues, drive: Signal, passive: Passive) -> Signal:
         noise, every = values[:, node], np.arange(len(self))
         passive, drive = np.broadcast_to(passive, noise.shape), drive + np.zeros_like(noise)
         cause, outcome = self.nodes(np.c_[self.cause, self.outcome]).T
@@ -76,14 +71,13 @@ class NetworkWorlds(Worlds):
             found[at] = self._bend(every[at], node, values, drive[at], passive[at])
         found = standardised(found, passive)
         if (at := ~np.isnan(self.threshold[:, node])).any():
-            found[at] = standardised(
-                1.0 * (found[at] > self.threshold[at, node, None]), passive[at]
-            )
+            is_on = found[at] > self.threshold[at, node, None]
+            found[at] = standardised(1.0 * is_on, passive[at])
         return found.clip(-LIMIT, LIMIT)
 
     def _bend(
-        self, worlds: np.ndarray, node: int, values: np.ndarray, drive: Samples, passive: Passive
-    ) -> Samples:
+        self, worlds: np.ndarray, node: int, values: np.ndarray, drive: Signal, passive: Passive
+    ) -> Signal:
         noise, place = values[worlds, node], self.noise_place[worlds, node, None]
         parents = self.weight[worlds, node, :, 0] != 0
         for n in np.flatnonzero((self.hidden_layers[worlds, node] != 0) & parents.any(1)):
@@ -102,11 +96,10 @@ class NetworkWorlds(Worlds):
         return np.random.default_rng(int(self.seed[world, node]) + purpose)
 
     def _activate(
-        self, worlds: np.ndarray, node: int, turn: int, u: Samples, passive: Passive
-    ) -> Samples:
-        shape, shift, gain = (
-            part[worlds, node, turn] for part in (self.shape, self.shift, self.gain)
-        )
+        self, worlds: np.ndarray, node: int, turn: int, u: Signal, passive: Passive
+    ) -> Signal:
+        at = (worlds, node, turn)
+        shape, shift, gain = self.shape[at], self.shift[at], self.gain[at]
         u = (standardised(u, passive) + shift[:, None]) * gain[:, None]
         for number in np.unique(shape[shape != FOURIER]):
             u[shape == number] = SHAPES[number](u[shape == number])

@@ -39,9 +39,8 @@ class GraphConfig(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.width % self.heads:
-            raise ValueError(
-                f"A width of {self.width} cannot be split into {self.heads} heads; change one."
-            )
+            fault = f"A width of {self.width} cannot be split into {self.heads} heads"
+            raise ValueError(f"{fault}; change one.")
         return self
 
 
@@ -63,15 +62,11 @@ class _Attention(nn.Module):
     def __init__(self, config: GraphConfig) -> None:
         super().__init__()
         self.heads = config.heads
-        self.q, self.k, self.v = (
-            nn.Linear(config.width, config.width, bias=False) for _ in range(3)
-        )
-        self.out = nn.Linear(config.width, config.width, bias=False)
+        layers = (nn.Linear(config.width, config.width, bias=False) for _ in range(4))
+        self.q, self.k, self.v, self.out = layers
         nn.init.zeros_(self.out.weight)
 
-    def _project(
-        self, readers: Cells, read: Cells
-    ) -> list[Float[Tensor, "task row column head d"]]:
+    def _project(self, readers: Cells, read: Cells) -> list[Float[Tensor, "... head d"]]:
         parts = (self.q(readers), self.k(read), self.v(read))
         return [part.unflatten(-1, (self.heads, -1)) for part in parts]
 
@@ -89,7 +84,7 @@ class _Attention(nn.Module):
         return self.out(mixed.transpose(1, 2).reshape(readers.shape))
 
 
-class _Block(nn.Module):
+class _TableBlock(nn.Module):
     def __init__(self, config: GraphConfig) -> None:
         super().__init__()
         self.conditioning = config.conditioning
@@ -113,15 +108,13 @@ class _Block(nn.Module):
     ) -> Cells:
         """Only the columns in `keep` go on. Queries read the context, and never each other."""
         normed = self.row_norm(x, graph)
-        x = x[:, :, keep] + self.row.along_rows(
-            normed[:, :, keep], normed, self.bias(knowledge)[..., keep, :]
-        )
+        bias = self.bias(knowledge)[..., keep, :]
+        x = x[:, :, keep] + self.row.along_rows(normed[:, :, keep], normed, bias)
         context, queries = x.split([n_context, x.shape[1] - n_context], 1)
         normed = _norm(context)
         context = context + self.context.down_columns(normed, normed)
-        x = torch.cat(
-            [context, queries + self.query.down_columns(_norm(queries), _norm(context))], 1
-        )
+        queries = queries + self.query.down_columns(_norm(queries), _norm(context))
+        x = torch.cat([context, queries], 1)
         return x + self.mlp(self.mlp_norm(x, None if graph is None else graph[:, :, keep]))
 
 
@@ -130,17 +123,15 @@ class GraphNetwork(nn.Module):
         super().__init__()
         self.config, width = config, config.width
         n_features = N_PLAIN + N_HINTS * config.hints
-        self.linear, self.cell = (
-            nn.Linear(n_features, width),
-            Gated(n_features, config.mlp_width, width),
-        )
+        self.linear = nn.Linear(n_features, width)
+        self.cell = Gated(n_features, config.mlp_width, width)
         # The treatment, the outcome and a covariate: in the context, then in a query.
         self.roles = nn.Embedding(6, width)
         self.sinks = nn.Embedding(config.sinks, width)
         if "gcn" in config.conditioning:
             self.gcn = nn.Linear(width, width, bias=False)
             self.unknown_weight = nn.Parameter(torch.tensor(-2.2))  # A tenth, after the sigmoid.
-        self.blocks = nn.ModuleList(_Block(config) for _ in range(config.layers))
+        self.blocks = nn.ModuleList(_TableBlock(config) for _ in range(config.layers))
         self.head = nn.Linear(width, config.bars + 4)
         self.bumps = nn.Linear(width, N_BUMPS * (3 + N_FITS * config.hints))
         with torch.no_grad():
@@ -169,18 +160,15 @@ class GraphNetwork(nn.Module):
         x = self.linear(features) + self.cell(features)
         x = x + self.roles(role + 3 * is_query[:, None]).to(x.dtype)
         sinks = (self.sinks.weight[:, None] + self.roles(role)).to(x.dtype)
-        x, graph = (
-            torch.cat([sinks.expand(len(x), -1, -1, -1), x], 1),
-            self._graph(knowledge, self.roles(role)),
-        )
+        x = torch.cat([sinks.expand(len(x), -1, -1, -1), x], 1)
+        graph = self._graph(knowledge, self.roles(role))
         for block in self.blocks:
             # Of the last block's output, only the outcome's column is ever read.
             keep = slice(OUTCOME, OUTCOME + 1) if block is self.blocks[-1] else slice(None)
             x = block(x, len(sinks) + n_context, knowledge, graph, keep)
         with torch.autocast(device.type, enabled=False):
-            return self._bars(
-                _norm(x[:, len(sinks) + n_context :, 0].float()), predictions[:, n_context:]
-            )
+            last = _norm(x[:, len(sinks) + n_context :, 0].float())
+            return self._bars(last, predictions[:, n_context:])
 
     def _bars(self, x: Float[Tensor, "task query width"], predictions: Tensor) -> Bars:
         """Free logits on top of two bumps, which spare the head learning that bars are in order."""
@@ -196,8 +184,11 @@ class GraphNetwork(nn.Module):
         return Bars((logits + shape).log_softmax(-1), 3 * F.softplus(raw_tails) + 0.01)
 
 
+def answers(tasks: Tasks, bars: Bars) -> Float[Tensor, "task query"]:
+    return torch.as_tensor(tasks.queries[..., OUTCOME]).to(bars.tail_sd).clamp(-FARTHEST, FARTHEST)
+
+
 def nll(model: nn.Module, tasks: Tasks) -> Tensor:
     """The mean negative log-density."""
     bars: Bars = model(tasks)
-    answers = torch.as_tensor(tasks.queries[..., OUTCOME]).to(bars.tail_sd)
-    return -bars.log_density(answers.clamp(-FARTHEST, FARTHEST)).mean()
+    return -bars.log_density(answers(tasks, bars)).mean()

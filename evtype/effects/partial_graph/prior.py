@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from pydantic import AfterValidator, Field
 
-from evtype.effects.partial_graph.mechanisms import FOURIER, TREE, NetworkWorlds
+from evtype.effects.partial_graph.mechanisms import FOURIER, TREE, NetworkWorlds, NodeValues
 from evtype.settings import Settings, Share, ordered
 from evtype.worlds.draws import Draws
 from evtype.worlds.graphs import erdos_renyi
@@ -41,11 +41,9 @@ class Prior(Settings):
     sharpness: float = Field(default=0.6, ge=0, le=4)
 
     def draw_size(self, rng: np.random.Generator) -> int:
-        return (
-            log_uniform(self.nodes, rng)
-            if self.log_nodes
-            else int(rng.integers(*self.nodes, endpoint=True))
-        )
+        if self.log_nodes:
+            return log_uniform(self.nodes, rng)
+        return int(rng.integers(*self.nodes, endpoint=True))
 
     def sample(self, size: int, draws: Draws) -> tuple[NetworkWorlds, Bool[np.ndarray, " world"]]:
         """Worlds with nothing hidden, and which of them are studies."""
@@ -59,9 +57,8 @@ class Prior(Settings):
         # Overlap: a study's treatment is never nearly fixed by the covariates.
         noise_sd[is_study, -2] += draws.uniform(between=(0.2, 1.5))[is_study]
 
-        is_binary = draws.uniform(size) < draws.uniform(1) * (
-            draws.uniform(1) < self.binary_covariates
-        )
+        uniform, share = draws.uniform(size), draws.uniform(1)
+        is_binary = uniform < share * (draws.uniform(1) < self.binary_covariates)
         every = np.arange(len(draws))
         is_binary[every, pair[:, 0]] = draws.uniform() < self.binary_treatment
         is_binary[every, pair[:, 1]] = False
@@ -100,9 +97,8 @@ class Prior(Settings):
         reach *= draws.uniform(3, 1) / np.maximum(np.linalg.norm(reach, axis=2, keepdims=True), 0.1)
         weight[is_study, -2:] = reach[is_study, :2]
         weight[is_study, -1, -2] = 0.4 * draws.normal()[is_study]
-        alike = (
-            draws.normal(1) * 0.4 * reach[:, 1]
-        )  # Modifiers are often what predicts the outcome.
+        # Modifiers are often what predicts the outcome.
+        alike = draws.normal(1) * 0.4 * reach[:, 1]
         modifiers = (0.4 * reach[:, 2] + alike) * (is_study & (draws.uniform() < 0.7))[:, None]
 
         strong = np.flatnonzero(draws.uniform() < self.strong)
@@ -110,9 +106,7 @@ class Prior(Settings):
         weight[strong, pair.max(1)[strong], pair.min(1)[strong]] = heavy[strong]
         return weight, modifiers
 
-    def noise(
-        self, worlds: NetworkWorlds, n: int, draws: Draws
-    ) -> Float[np.ndarray, "world node sample"]:
+    def noise(self, worlds: NetworkWorlds, n: int, draws: Draws) -> NodeValues:
         """Of unit variance, before the scale mixture: normal, or in complex worlds also Laplace
         or Student's t with three degrees of freedom."""
         size, noise = worlds.n_nodes, draws.normal(worlds.n_nodes, n)
@@ -122,9 +116,8 @@ class Prior(Settings):
         noise[kind == 2] /= np.sqrt(2 * draws.gamma(np.full(kind.shape, 1.5), kind == 2, n))
         if self.noise_spread:
             is_root = ~worlds.weight.any((2, 3))
-            spread = np.where(
-                is_root, draws.uniform(1, between=(0.1, 0.4)), self.noise_spread * draws.uniform(1)
-            )
+            of_roots = draws.uniform(1, between=(0.1, 0.4))
+            spread = np.where(is_root, of_roots, self.noise_spread * draws.uniform(1))
             shape = (worlds.noise_sd / np.maximum(spread, 1e-6)) ** 2
             own_sd = draws.gamma(shape, np.ones_like(is_root), n).reshape(noise.shape)
             noise *= own_sd / shape[..., None]

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from pydantic import AfterValidator, Field
 
-from evtype.effects.partial_graph.ancestry import OUTCOME, complete, flipped, hidden, reachable
+from evtype.effects.partial_graph.ancestry import NO, OUTCOME, YES, flipped, hidden, reachable
 from evtype.effects.partial_graph.prior import Prior, log_uniform
 from evtype.settings import Settings, Share, ordered
 from evtype.worlds import PASSIVE, Domain, Draws, Worlds, simulate
@@ -16,12 +16,12 @@ from evtype.worlds.model import PerContext
 
 MIN_DISTINCT = 0.2  # A task with fewer different outcomes than this share of its rows is dropped.
 SPARE = 1.15  # So that enough tasks are left.
-Rows = Annotated[int, Field(ge=8, le=8192)]
+RowCount = Annotated[int, Field(ge=8, le=8192)]
 
 
 class TaskConfig(Settings):
     # The context's length is drawn evenly on a log scale, for each step.
-    rows: Annotated[tuple[Rows, Rows], AfterValidator(ordered)] = (24, 512)
+    rows: Annotated[tuple[RowCount, RowCount], AfterValidator(ordered)] = (24, 512)
     queries: int = Field(default=32, ge=2, le=4096)
     # A step has as many tasks as fit in this many cells, up to `training.batch`.
     cells: int = Field(default=9000, ge=1)
@@ -62,12 +62,11 @@ def column_nodes(worlds: Worlds) -> Int[np.ndarray, "world column"]:
     return worlds.nodes(np.where(column == worlds.outcome[:, None], -1, rank).argsort(1))
 
 
-def true_relation(
-    worlds: Worlds, relation: str = "ancestry"
-) -> Int[np.ndarray, "world column column"]:
+def true_relation(worlds: Worlds, relation: str = "ancestry") -> Int[np.ndarray, "world i j"]:
     edges, nodes = worlds.weight.astype(bool).sum(3).mT > 0, column_nodes(worlds)
     edges = reachable(edges) if relation == "ancestry" else edges
-    return complete(edges[np.arange(len(worlds))[:, None, None], nodes[..., None], nodes[:, None]])
+    every = np.arange(len(worlds))[:, None, None]
+    return np.where(edges[every, nodes[..., None], nodes[:, None]], YES, NO)
 
 
 def as_rows(worlds: Worlds, values: Float[np.ndarray, "world node sample"]) -> np.ndarray:
@@ -91,15 +90,10 @@ class TaskStream:
     def shape(self, step: int) -> tuple[int, int, int]:
         """The numbers of tasks, of rows with the queries, and of columns."""
         rng = generator(self.domain, self.seed, step, "size")
-        size, n_rows = (
-            self.prior.draw_size(rng),
-            log_uniform(self.config.rows, rng) + self.config.queries,
-        )
-        return (
-            int(np.clip(self.config.cells // (size * n_rows), self.least_tasks, self.n_tasks)),
-            n_rows,
-            size,
-        )
+        size = self.prior.draw_size(rng)
+        n_rows = log_uniform(self.config.rows, rng) + self.config.queries
+        n_tasks = np.clip(self.config.cells // (size * n_rows), self.least_tasks, self.n_tasks)
+        return int(n_tasks), n_rows, size
 
     def at(self, step: int) -> Tasks:
         config, rng = self.config, generator(self.domain, self.seed, step, "world")
@@ -109,10 +103,8 @@ class TaskStream:
         worlds, is_study = self.prior.sample(size, draws)
 
         is_query = np.arange(n_all) >= n_rows
-        is_continuous = np.isnan(
-            np.take_along_axis(worlds.threshold, column_nodes(worlds)[:, :1], 1)
-        )
-        is_anywhere = (draws.uniform(len(is_query)) < config.anywhere) & is_continuous
+        is_continuous = np.isnan(np.take_along_axis(worlds.threshold, column_nodes(worlds), 1))
+        is_anywhere = (draws.uniform(len(is_query)) < config.anywhere) & is_continuous[:, :1]
         anywhere = draws.uniform(len(is_query), between=(-config.reach, config.reach))
         rows = simulate(
             worlds,
@@ -153,8 +145,8 @@ def with_knowledge(tasks: Tasks, kind: str, rate: float = 0.0, is_ancestry: bool
     truth = tasks.truth
     uniform = np.random.default_rng(tasks.n_tokens).random(truth.shape)
     rate = {"right": 0.0, "unknown": 1.0}.get(kind, rate)
-    if kind in ("wrong", "flipped"):
-        return replace(
-            tasks, knowledge=truth.mT.copy() if kind == "wrong" else flipped(truth, rate, uniform)
-        )
+    if kind == "wrong":
+        return replace(tasks, knowledge=truth.mT.copy())
+    if kind == "flipped":
+        return replace(tasks, knowledge=flipped(truth, rate, uniform))
     return replace(tasks, knowledge=hidden(truth, uniform < rate, is_ancestry))

@@ -10,9 +10,10 @@ from jaxtyping import Float
 from evtype.results import amount
 
 POOR_OVERLAP = 0.02  # The share of rows without overlap, above which the average is suspect.
-NAMES = {"cauchy-ab": "Cauchy AB", "gaussian-ab": "Gaussian AB", "point-ab": "point AB"}
-NAMES["partial-graph"] = "partial graph"
-NAMES["discocate"] = "DiscoCATE (our reading of a draft)"
+WARNING = " Overlap is poor: the average rests on extrapolation, and its interval is too narrow."
+TITLES = {"cauchy-ab": "Cauchy AB", "gaussian-ab": "Gaussian AB", "point-ab": "point AB"}
+TITLES["partial-graph"] = "partial graph"
+TITLES["discocate"] = "DiscoCATE (our reading of a draft)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +34,7 @@ class EffectSummary:
         low, high = map(amount, np.quantile(self.effects, [0.05, 0.95]))
         change = f"per unit of {self.treatment}" if self.arms is None else "if treated"
         found = {
-            "Method": NAMES.get(self.method, self.method),
+            "Method": TITLES.get(self.method, self.method),
             "Each row's effect": (
                 f"the change in the {self.contrast} of {self.outcome} {change}, among rows with "
                 f"its covariates. These average {amount(self.effects.mean())}; 90% lie from {low} "
@@ -41,16 +42,12 @@ class EffectSummary:
             ),
         }
         if self.average is None or self.arms is None:
-            control = (
-                {"Arms": f"the control is {self.treatment} = {self.arms[0]}"} if self.arms else {}
-            )
-            return found | control
+            control = self.arms and f"the control is {self.treatment} = {self.arms[0]}"
+            return found | ({"Arms": control} if control else {})
         sizes, (least, most) = self.average.arm_sizes, self.average.propensity_range
         low, high = map(amount, self.average.interval())
         lacking = self.average.share_without_overlap
-        warning = (
-            " Overlap is poor: the average rests on extrapolation, and its interval is too narrow."
-        )
+        warning = WARNING if lacking > POOR_OVERLAP else ""
         return {
             "Average effect": (
                 f"{amount(self.average.value)} on the mean of {self.outcome} (95% interval "
@@ -62,9 +59,7 @@ class EffectSummary:
             ),
             "Overlap": (
                 f"the chance of treatment runs from {least:.1%} to {most:.1%} in 98% of rows, and "
-                f"{lacking:.1%} of rows have almost no like in the other arm."
-                + warning
-                * (lacking > POOR_OVERLAP)
+                f"{lacking:.1%} of rows have almost no like in the other arm.{warning}"
             ),
             **found,
         }
@@ -87,8 +82,5 @@ class EffectSummary:
     def __str__(self) -> str:
         lines = [f"{title}: {text}" for title, text in self.findings().items()]
         lines += [f"Note: {note}" for note in self.notes]
-        lines += [
-            "Assumptions, which the data cannot check:",
-            *(f"- {a}" for a in self.assumptions()),
-        ]
-        return "\n".join(lines)
+        lines.append("Assumptions, which the data cannot check:")
+        return "\n".join(lines + [f"- {each}" for each in self.assumptions()])

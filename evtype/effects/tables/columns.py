@@ -2,28 +2,23 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple
 
 import pandas as pd
 
-from evtype.effects.tables.arms import one_spelling
-from evtype.effects.tables.cells import DATE, NUMBER, tidy, typed
+from evtype.effects.tables.cells import DATE, NUMBER, one_spelling, tidy, typed
 from evtype.effects.tables.names import find_column, listing, spelled
-from evtype.effects.tables.sheets import EXCEL, Cells, read_cells
-from evtype.effects.tables.totals import refuse_totals
+from evtype.effects.tables.rows import refuse_totals
+from evtype.effects.tables.sheets import TableLike, read_cells
 from evtype.errors import EvtypeError, require_one_of
 
-Table: TypeAlias = str | Path | pd.DataFrame
 ID_NAME = r"(?i:(.*[ _.-])?id|id[ _.-].*|row([ _]?(names?|number))?|unnamed: \d+|#)|.*[a-z]I[Dd]"
 COUNTER = r"(index|counter|serial|obs|case|record|patient|subject|participant|column \d+)?"
 COUNTER_NAME = COUNTER + r"[ _]?(n|no|nr|number)?\.?"
 CODE = r"(?:\D+|[a-z][-\w]*|\S+@\S+|[-\da-f]{16,})"  # Text in which no quantity can hide.
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(NamedTuple):
     """Typed columns under the table's own names, indexed by row in the file."""
 
     named: list[pd.Series]
@@ -32,7 +27,7 @@ class Columns:
 
 
 def read_columns(
-    table: Table,
+    table: TableLike,
     named: Sequence[str],
     covariates: str | Sequence[str],
     sheet: str | None = None,
@@ -41,16 +36,10 @@ def read_columns(
     """`named` starts with the treatment and the outcome, in either order. `covariates` is "none",
     or names in a list or joined by commas. After "all", a name is kept and -name is left out."""
     require_one_of("decimal mark", decimal or ".", [".", ","])
-    is_frame = isinstance(table, pd.DataFrame)
-    if sheet is not None and (is_frame or Path(table).suffix.lower() not in EXCEL):
-        raise EvtypeError("The table is not a workbook, so it has no sheets; leave --sheet out.")
-    source: Cells = (table, [], "") if is_frame else read_cells(table, named, sheet)
-    cells, notes, separator = source
+    cells, notes, separator = read_cells(table, named, sheet)
     cells = cells.set_axis(names := list(map(str, cells.columns)), axis=1)
     if cells.empty:
         raise EvtypeError("The table has a header but no rows; give one with a row for each unit.")
-    if cells.index.has_duplicates or cells.index.nlevels > 1:
-        cells = cells.reset_index(drop=True)
     chosen, others = _chosen(names, named, covariates)
     ids = [name for name in others if _is_identifier(cells[name])]
     chosen += [name for name in others if name not in ids]

@@ -5,27 +5,35 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 from pyarrow.parquet import read_metadata
 
 from evtype.effects.tables.cells import TEXT
-from evtype.effects.tables.header import HEADER_WITHIN, headers, under_header
 from evtype.effects.tables.names import listing, spelled
+from evtype.effects.tables.rows import headers, under_header
 from evtype.errors import EvtypeError, require_one_of
 
 MAX_BYTES, MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10**9, 5_000_000, 5000, 10**8
 MAX_UNPACKED = 5 * 10**8  # Of a workbook, whose every cell becomes a Python object.
 DELIMITED, EXCEL = (".csv", ".tsv", ".tab", ".txt", ".dat"), (".xlsx", ".xlsm", ".xls", ".ods")
-Cells = tuple[pd.DataFrame, list[str], str]  # The table, notes on it, and any separator.
+HEADER_WITHIN = 100  # Lines.
+TableLike: TypeAlias = str | Path | pd.DataFrame
+CellsRead = tuple[pd.DataFrame, list[str], str]  # The cells, notes on them, and any separator.
 
 
-def read_cells(path: str | Path, wanted: Sequence[str], sheet: str | None = None) -> Cells:
+def read_cells(table: TableLike, wanted: Sequence[str], sheet: str | None = None) -> CellsRead:
     """The table under the header that names every `wanted` column, indexed by row in the file."""
-    path, suffix = Path(path), Path(path).suffix.lower()
+    suffix = "" if isinstance(table, pd.DataFrame) else (path := Path(table)).suffix.lower()
+    if sheet is not None and suffix not in EXCEL:
+        raise EvtypeError("The table is not a workbook, so it has no sheets; leave --sheet out.")
+    if isinstance(table, pd.DataFrame):
+        is_plain = table.index.is_unique and table.index.nlevels == 1
+        return table if is_plain else table.reset_index(drop=True), [], ""
     try:
         if not path.is_file():
             raise EvtypeError(f"There is no file {path}; give the path of your table.")
@@ -34,14 +42,14 @@ def read_cells(path: str | Path, wanted: Sequence[str], sheet: str | None = None
             raise EvtypeError(f"{path} is over {MAX_BYTES / 1e9:g} GB; keep fewer rows or columns.")
         if suffix in DELIMITED + EXCEL:
             return _workbook(path, wanted, sheet) if suffix in EXCEL else _delimited(path, wanted)
-        table, notes = _stata(path) if suffix == ".dta" else (_parquet(path), [])
+        cells, notes = _stata(path) if suffix == ".dta" else (_parquet(path), [])
     except (EvtypeError, MemoryError):
         raise
     except Exception as error:  # Each format's library has exceptions of its own.
         said = str(error).strip().partition("\n")[0]
         mend = "mend its path or permissions" if getattr(error, "errno", 0) else "check its format"
         raise EvtypeError(f"{path} cannot be read as {suffix} ({said}); {mend}.") from None
-    return table.set_axis(range(1, len(table) + 1)), notes, ""
+    return cells.set_axis(range(1, len(cells) + 1)), notes, ""
 
 
 def _require_size(n_rows: int, n_columns: int) -> None:
@@ -75,7 +83,7 @@ def _stata(path: Path) -> tuple[pd.DataFrame, list[str]]:
     return table, notes
 
 
-def _workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Cells:
+def _workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> CellsRead:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as packed:
             if sum(part.file_size for part in packed.infolist()) > MAX_UNPACKED:
@@ -98,57 +106,54 @@ def _workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Cells:
 def read_text(path: Path) -> str:
     from bs4 import UnicodeDammit  # Slow to import, and most commands read no text.
 
+    data = path.read_bytes()
+    data = data if data.strip(b"\xef\xbb\xbf\xff\xfe\0") else b"\n"  # It warns of an empty text.
     # It obeys a byte-order mark, and otherwise takes the first of these that fits every byte.
-    found = UnicodeDammit(path.read_bytes() or b"\n", user_encodings=["utf-8", "cp1252", "latin-1"])
-    return re.sub("\r\n?", "\n", str(found.unicode_markup).replace("\0", ""))
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
+    return re.sub("\r\n?", "\n", str(text).replace("\0", ""))
 
 
-def _records(text: str, separator: str) -> Iterator[list[str]]:
-    lines = (line[0] for line in re.finditer(".*\n|.+", text))
-    if separator == " ":
-        lines = (" ".join(line.split()) + "\n" for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _records(lines: list[str], separator: str) -> Iterator[list[str]]:
+    spaced = (" ".join(line.split()) if separator == " " else line for line in lines)
+    return csv.reader((line + "\n" for line in spaced), delimiter=separator, skipinitialspace=True)
 
 
-def _grid(records: Iterator[list[str]]) -> pd.DataFrame:
-    """Unlike pandas' own parser, this tells an empty cell from one that the row lacks: a NaN."""
-    blocks = iter(lambda: list(islice(records, 200)), [])  # Python's strings are bulky.
-    rows = pa.concat_arrays([pa.array(block, pa.list_(pa.string())) for block in blocks])
-    starts, sizes = rows.offsets.to_numpy()[:-1], rows.value_lengths().to_numpy()
-    _require_size(len(rows) - 1, sizes.max())
-    cells = (rows.values.take(pa.array(starts + n, mask=n >= sizes)) for n in range(sizes.max()))
-    return pd.DataFrame({at: pd.array(column, TEXT) for at, column in enumerate(cells)})
+def _header(lines: list[str], separator: str) -> list[str]:
+    """The first record, unless it is a title whose open quote runs on into the real header."""
+    cells = next(_records(lines, separator))
+    return [] if any(re.search('\n.*"$', cell) for cell in cells) else cells
 
 
-def _delimited(path: Path, wanted: Sequence[str]) -> Cells:
-    csv.field_size_limit(MAX_BYTES)  # An open quote is then refused below, with its row.
-    text = read_text(path)
-    start = "\n".join(text[: 10**7].split("\n", HEADER_WITHIN)[:HEADER_WITHIN])
-    tops = {separator: list(_records(start, separator)) for separator in ",;\t| "}
-    separator, first = next(iter(headers(tops, wanted).items()))
-    _require_size(text.count("\n") - first - 1, width := len(tops[separator][first]))
-    records, has_quotes = islice(_records(text, separator), first, None), '"' in text
-    del text  # So that it is freed once the records are read.
-    grid = _grid(records)
-    grid.index += first + 1
-    for at, column in grid.items():
+def _rows(lines: list[str], separator: str, width: int, first: int) -> Iterator[Sequence]:
+    """Unlike pandas' own parser, this tells an empty cell from one that the row lacks: a None."""
+    for row, cells in enumerate(_records(lines, separator), first):
         # A lone quote, such as a ditto mark, makes one cell of the rows up to the next quote.
-        cells = column[column.str.contains("\n")] if has_quotes else column[:0]
-        is_wide = cells.str.count(f"[{separator}]") >= width - 1
-        is_deep = cells.str.replace("^.*", "", n=1, regex=True).str.count(f"[{separator}]") >= at
-        _refuse_row(is_wide & is_deep, "has a quote mark that takes in other rows; remove it")
-        grid[at] = column.str.strip()
-    mend = f"name every column, and put quotes round any cell that holds a {separator!r}"
-    is_long = grid.iloc[:, width:].fillna("").ne("").any(axis=1)
-    _refuse_row(is_long, f"has more cells than the header; {mend}")
-    table, notes = under_header(grid, wanted)
+        for at, cell in enumerate(cells if "\n" in "".join(cells) else ()):
+            _, is_broken, rest = cell.partition("\n")
+            if is_broken and cell.count(separator) >= width - 1 and rest.count(separator) >= at:
+                raise EvtypeError(f"Row {row} has a quote mark that joins other rows; remove it.")
+        if len(cells) > width and "".join(cells[width:]).strip():
+            mend = f"name every column, and put quotes round any cell that holds a {separator!r}"
+            raise EvtypeError(f"Row {row} has more cells than the header; {mend}.")
+        yield cells if len(cells) == width else [*cells, *[None] * width][:width]
+
+
+def _delimited(path: Path, wanted: Sequence[str]) -> CellsRead:
+    csv.field_size_limit(MAX_BYTES)  # An open quote is then refused with its row.
+    lines = read_text(path).removesuffix("\n").split("\n", 2 * MAX_ROWS + HEADER_WITHIN)
+    top = [line[: 10**5] for line in lines[:HEADER_WITHIN]]
+    tops = {each: [_header(top[n:], each) for n in range(len(top))] for each in ",;\t| "}
+    separator, start = next(iter(headers(tops, wanted).items()))
+    _require_size(len(lines) - start - 1, width := len(next(_records(lines[start:], separator))))
+    first = 1 + re.sub('"[^"]*"', "", "\n".join([*top[:start], ""])).count("\n")  # Its row.
+    cells = chain.from_iterable(_rows(lines[start:], separator, width, first))
+    del lines  # So that they are freed once the rows are read.
+    blocks = iter(lambda: list(islice(cells, 10**4)), [])  # Python's strings are bulky.
+    flat = pd.array(pa.concat_arrays([pa.array(each, pa.large_string()) for each in blocks]), TEXT)
+    grid = pd.DataFrame({at: pd.Series(flat[at::width]).str.strip() for at in range(width)})
+    table, notes = under_header(grid.set_axis(grid.index + first), wanted)
     short = table[table.iloc[:, -1].isna()].fillna("")  # Only a row that ends early has NaN.
-    if separator == " " or len(short) <= len(table) / 2:  # Otherwise the last column is optional.
-        is_short = short.ne("").sum(axis=1) > 1
-        _refuse_row(is_short, "has fewer cells than the header; write NA where one is missing")
+    is_optional = separator != " " and len(short) > len(table) / 2
+    if not is_optional and len(odd := short.index[short.ne("").sum(axis=1) > 1]):
+        raise EvtypeError(f"Row {odd[0]} has fewer cells than the header; write NA for each gap.")
     return table, notes, separator
-
-
-def _refuse_row(is_odd: pd.Series, fault: str) -> None:
-    if is_odd.any():
-        raise EvtypeError(f"Row {is_odd.idxmax()} {fault}.")

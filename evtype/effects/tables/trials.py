@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evtype.effects.tables.arms import OFF, ON, as_numbers, find_label, shown
+from evtype.effects.tables.names import OFF, ON, as_numbers, find_label, labels_of
 from evtype.errors import EvtypeError
 
 MIN_ROWS = 3  # Of a kind, to fit a line with an interval.
@@ -15,14 +15,12 @@ MIN_ROWS = 3  # Of a kind, to fit a line with an interval.
 def _is_experiment(marks: pd.Series, marked: Any) -> pd.Series:
     if marked is not None:
         return marks == find_label(marks, marked, "experiments'")
-    labels = sorted(marks.dropna().unique())
+    labels, where = labels_of(marks)
     on = [label for label in labels if label == 1 or ON.fullmatch(str(label))]
     off = [label for label in labels if label == 0 or OFF.fullmatch(str(label))]
     if len(on + off) < len(labels):
-        raise EvtypeError(
-            f"Column {marks.name!r} has the labels {', '.join(map(shown, labels[:10]))}; say with "
-            "--marked which is that of the experiments, or write 1 for them and 0 for the rest."
-        )
+        mend = "name their label with --marked, or write 1 for them and 0 for the rest"
+        raise EvtypeError(f"Nothing tells the experiments in {where}; {mend}.")
     return marks.isin(on)
 
 
@@ -53,9 +51,7 @@ def experiment_rows(
         )
     for column, own in [(pair[0], values[is_experiment, 0]), (pair[1], values[:, 1])]:
         if np.ptp(own) == 0:
-            raise EvtypeError(
-                f"Column {column.name!r} has one value in the experiments; give two or more."
-            )
+            raise EvtypeError(f"{column.name!r} has one value in the experiments; give several.")
     if (~is_experiment).sum() < MIN_ROWS:
         notes.append(f"There are under {MIN_ROWS} passive rows, so only the experiments are read.")
     varies = np.ptp(values, axis=0) > 0

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from evtype import EvtypeError
 from evtype.effects.tables import sheets
-from evtype.effects.tables.arms import two_labels
 from evtype.effects.tables.cells import typed
 from evtype.effects.tables.columns import read_columns
+from evtype.effects.tables.names import two_labels
 
 CLEAN = pd.DataFrame(
     {
@@ -33,6 +33,7 @@ SAVED = {
     "windows": TEXT.replace("\n", "\r\n").encode("cp1252"),
     "blank rows": TEXT.replace("\n", "\n\n,,,\n").encode(),
     "title and note": f"Pay, by arm\n\n{TEXT}\nSource: our survey\n".encode(),
+    "title with an open quote": f'"Pay, by arm\n{TEXT}'.encode(),
     "spaces": EUROPEAN.replace(";", " ; ").encode(),
     "capitals": TEXT.upper().encode(),
     "units and total": (
@@ -57,6 +58,12 @@ def read(table, covariates="all", **options):
 def test_a_file_as_people_save_it_reads_as_the_clean_one(way, tmp_path):
     (tmp_path / "t.csv").write_bytes(SAVED[way])
     pd.testing.assert_frame_equal(read(tmp_path / "t.csv"), CLEAN, check_dtype=False)
+
+
+def test_a_title_with_an_open_quote_is_no_part_of_a_quoted_header(tmp_path):
+    (tmp_path / "t.csv").write_text('"Our trial\n"age","arm","pay"\n31,1,2\n44,0,3\n')
+    found = read_columns(tmp_path / "t.csv", ["arm", "pay"], "age")
+    assert found.covariates["age"].to_dict() == {3: 31, 4: 44}
 
 
 def test_rows_that_only_look_like_statistics_are_kept(tmp_path):
@@ -89,6 +96,9 @@ def test_two_sheets_that_would_do_need_a_choice(tmp_path):
     ("content", "message"),
     [
         ("", "is empty"),
+        ("\ufeff", "is empty"),
+        ('"A long\ntitle"\narm,pay\n1,2,5\n', "Row 3 has more cells"),
+        ("arm,pay,day\n1,1,2024-01-02 25:00\n", "row 2.*write a time"),
         ("arm,pay\n", "no rows"),
         ("arm,pays\n1,2\n", "no column 'pay'. Did you mean 'pays'"),
         ('arm,"Pay (in euros a year)"\n1,2\n', r"Did you mean 'Pay \(in euros"),
@@ -110,10 +120,11 @@ def test_two_sheets_that_would_do_need_a_choice(tmp_path):
         ("arm,pay,day\n1,1,01/02/2024\n0,2,01/02/2024\n", "day or the month first"),
     ],
 )
-def test_a_faulty_or_ambiguous_file_gets_a_message(content, message, tmp_path):
+def test_a_faulty_or_ambiguous_file_gets_a_message(content, message, tmp_path, caplog):
     (tmp_path / "t.csv").write_text(content, encoding="utf-8")
     with pytest.raises(EvtypeError, match=message):
         read(tmp_path / "t.csv")
+    assert not caplog.records
 
 
 def test_other_faults_of_a_file(tmp_path, monkeypatch):
@@ -133,6 +144,23 @@ def test_other_faults_of_a_file(tmp_path, monkeypatch):
 def test_dates_count_days_however_they_are_written(form):
     days = pd.Series(pd.to_datetime(["2024-01-02", "2024-03-31"]))
     assert typed(pd.DataFrame({"day": days.dt.strftime(form)}))["day"].tolist() == [19724, 19813]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["1/13/2024 6:00 PM", "13.1.24 18:00", "Jan 13, 2024, 6 pm", "2024-01-13T19:00:00+01:00"],
+)
+def test_a_time_is_a_fraction_of_its_day(cell):
+    assert typed(pd.DataFrame({"day": [cell]}))["day"].tolist() == [19735.75]
+
+
+def test_python_objects_that_no_file_could_hold():
+    huge, broken = (pd.Series([x, 2, 3, 4], dtype=object) for x in (10**400, "\ud800"))
+    with pytest.raises(EvtypeError, match=r"'x', row 0.*below 1e30"):
+        read(CLEAN.assign(x=huge))
+    with pytest.raises(EvtypeError, match=r"'x', row 0 has.*ud800"):
+        read(CLEAN.assign(x=broken))
+    assert len(read(CLEAN.assign(x=huge, y=broken), "none")) == 4
 
 
 def test_identifiers_are_left_out_of_all_but_kept_when_named():

@@ -73,6 +73,8 @@ def test_a_certain_footer_is_left_out_and_counted(footer, read):
         ([*UNITS, f"Average,1,{Y.mean():.2f}"], 26),
         ([*UNITS, f"Gesamt,1,{Y.sum():.2f}"], 26),
         ([*UNITS, f",1,{Y.mean()}"], 26),
+        ([*UNITS, f",1,{Y.mean():.2f}"], 26),
+        ([*UNITS, f",0,{Y[::2].mean():.1f}", f",1,{Y[1::2].mean():.1f}"], 26),
         ([f",1,{Y.sum():.2f}", *UNITS], 2),
         ([*UNITS, f"Mean,0,{Y[::2].mean():.2f}", f"Mean,1,{Y[1::2].mean():.2f}"], 26),
         ([*UNITS[:9], f"A total,1,{Y[:9].sum()}", *UNITS[9:], f"B total,1,{Y[9:].sum()}"], 11),
@@ -81,6 +83,11 @@ def test_a_certain_footer_is_left_out_and_counted(footer, read):
 def test_a_unit_that_may_be_a_total_is_refused_by_its_row(lines, row, read):
     with pytest.raises(EvtypeError, match=rf"[Rr]ow {row}\b.*Delete"):
         read(lines)
+
+
+@pytest.mark.parametrize("last", [",1,3.5", f"site 1,1,{Y.mean():.2f}"])
+def test_a_last_row_with_only_a_gap_or_only_a_typical_outcome_is_a_unit(last, read):
+    assert len(read([*UNITS, last]).named[0]) == 25
 
 
 def test_a_total_in_a_data_frame_is_refused_too():
