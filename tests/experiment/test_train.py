@@ -154,6 +154,7 @@ CHANGES = {
     "training.precision": "bfloat16",
 }
 TESTED_ELSEWHERE = (
+    "prompt.templates",
     "test_worlds.",
     "watch.",
     "model.context",
