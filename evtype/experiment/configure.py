@@ -37,7 +37,7 @@ def configure(
     ]
     given = reduce(_lay_over, layers, {"worlds": TRAINING_WORLDS})
     kind = config_class(given)
-    return kind.parse(reduce(_lay_over, layers, kind.defaults(given)))
+    return kind.parse(reduce(_lay_over, layers, kind.defaults(given))).buildable()
 
 
 def configure_gpt(config: str | Path | None, settings: Mapping[str, Any]) -> GPTRunConfig:

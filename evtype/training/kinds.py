@@ -44,11 +44,6 @@ class RunConfig(Settings):
     @model_validator(mode="after")
     def _check_schedule(self) -> Self:
         steps = self.training.steps
-        if self.n_parameters > MAX_PARAMETERS:
-            raise ValueError(
-                f"The model would have {self.n_parameters:,} parameters, and the limit is "
-                f"{MAX_PARAMETERS:,}; lower model.layers or model.width."
-            )
         if self.watch.every and steps > MAX_MEASUREMENTS * self.watch.every:
             raise ValueError(
                 f"There would be over {MAX_MEASUREMENTS:,} rows of metrics; raise watch.every."
@@ -57,6 +52,15 @@ class RunConfig(Settings):
             raise ValueError(
                 f"A snapshot at step {late[0]} would come after the last step, {steps}; choose an "
                 "earlier one."
+            )
+        return self
+
+    def buildable(self) -> Self:
+        """Not checked on every parse, since counting parameters can take a second."""
+        if self.n_parameters > MAX_PARAMETERS:
+            raise EvtypeError(
+                f"The model would have {self.n_parameters:,} parameters, and the limit is "
+                f"{MAX_PARAMETERS:,}; lower model.layers or model.width."
             )
         return self
 

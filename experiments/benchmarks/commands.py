@@ -13,6 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import pandas as pd
 import psutil
 import typer
 
@@ -51,7 +52,7 @@ def workloads(n):
     few = {"covariates": "x0,x1,town", "method": "partial-graph", "knowledge": "../knowledge.txt"}
     cell = {"settings": ODD | {"training.steps": 5}, "grid": {"seed": list(range(n))}}
     training = {"out": f"train-{n}", "steps": 30 * n, "settings": ODD}
-    dissection = {"out": f"dissect-{n}", "n_worlds": 15 * n, "seed": 7}
+    dissection = {"out": f"dissect-{n}", "n_worlds": 30 * n, "seed": 7}
     asking, rows = {**ROLES, "experimental": "trial", "covariates": "x0,x1"}, f"{2000 * n} rows"
     demo = {"out": f"demo-{n}", "steps": 30 * n, "settings": {"worlds.variables": [3, 6]}}
     picture = {"out": "world.png", "worlds": f"../model-{n}.toml"}
@@ -61,7 +62,7 @@ def workloads(n):
         ("score", f"{20 * n} worlds", "score", [odd], {"n_worlds": 20 * n}),
         ("erase", f"{4 * n} worlds", "erase", [odd], {"n_worlds": 4 * n}),
         ("patch", f"{100 * n} worlds", "patch", ["obs_probe"], {"n_worlds": 100 * n, "seed": 7}),
-        ("dissect", f"{15 * n} worlds", "dissect", ["obs_probe"], dissection),
+        ("dissect", f"{30 * n} worlds", "dissect", ["obs_probe"], dissection),
         ("cladder", f"{30 * n} models", "cladder", [odd], {"file": f"../models-{n}.json"}),
         ("ask", rows, "ask", ["cured", table], asking),
         ("effect", rows, "effect", [table], {**ROLES, "covariates": "all", "out": "effects.csv"}),
@@ -114,13 +115,19 @@ def compare(folder, label, size, name, arguments, options):
     return row
 
 
-def main(out: Path = RESULTS / "commands.csv"):
+def main(out: Path = RESULTS / "commands.csv", only: str = ""):
+    """`only` names some commands, with commas, whose rows are made again in the existing table."""
     loads = [load for pair in zip(workloads(1), workloads(10), strict=True) for load in pair]
     loads += [("demo", "default", "demo", [], {"out": "demo"}), ("--help", "", "--help", [], {})]
     with tempfile.TemporaryDirectory() as scratch:
         for n in (1, 10):
             write_inputs(Path(scratch), n)
-        save([compare(Path(scratch), *load) for load in loads], out)
+        kept = pd.read_csv(out).to_dict("records") if only else [None] * len(loads)
+        rows = [
+            row if row and load[0] not in only.split(",") else compare(Path(scratch), *load)
+            for load, row in zip(loads, kept, strict=True)
+        ]
+        save(rows, out)
 
 
 if __name__ == "__main__":

@@ -84,3 +84,9 @@ for line in ["train --out r --steps 2", "score r --n-worlds 2", "patch obs_probe
 print([name for name in sys.modules if name.startswith("evtype.effects")])"""
     printed = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
     assert printed.splitlines()[-1] == "[]"
+
+
+def test_opening_a_partial_graph_run_does_not_import_the_compiler():
+    script = "import sys, evtype; evtype.open_run('partial_graph')"
+    script += "; print('torch._dynamo' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
