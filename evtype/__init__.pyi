@@ -11,6 +11,7 @@ from .commands.score import score as score
 from .commands.show import show as show
 from .commands.sweep import sweep as sweep
 from .commands.train import train as train
+from .commands.weigh import weigh as weigh
 from .effects.partial_graph.prior import Prior as Prior
 from .errors import EvtypeError as EvtypeError
 from .evidence import Evidence as Evidence

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parent.parent
 EVTYPE = [sys.executable, "-m", "evtype"]
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
 TORCHRUN += ["--local-addr=127.0.0.1", "-m", "evtype"]
-ORDERS = ["query_first", "name"]
+ORDERS = ["query_first", "name", "published"]
 TINY = {
     "model.layers": 2,
     "model.width": 16,

@@ -39,6 +39,7 @@ SHRUNK = {
     "evtype sweep": ["--set=training.steps=400", "--set=watch.worlds=1"],
     "evtype score": ["--n-worlds=2"],
     "evtype erase": ["--n-worlds=2"],
+    "evtype weigh": ["--n-worlds=2"],
     "evtype patch": ["--n-worlds=30"],
     "evtype cladder": ["--file=models.json"],
 }

@@ -21,6 +21,7 @@ for command in (
     training.sweep,
     analysis.score,
     analysis.erase,
+    analysis.weigh,
     analysis.patch,
     analysis.dissect,
     analysis.cladder,

@@ -24,20 +24,21 @@ def _scoring_command(name: str, summary: str) -> Any:
         n_rep: Annotated[
             int | None, Option(help="Contexts per world.", show_default="8; 4 for a public model")
         ] = None,
+        passive: opt.Passive = None,
+        probes: opt.Probes = None,
+        snapshots: opt.Snapshots = False,
         domain: opt.Domain = "test",
         seed: opt.WorldSeed = 0,
         redraw: opt.Redraw = False,
         decoding: opt.Decoding = "expectation",
-        wording: Annotated[
-            str | None, Option(help="For a public model: table or prose.", show_default="table")
-        ] = None,
+        wording: opt.Wording = None,
         least_squares: opt.LeastSquares = False,
         device: opt.Device = "auto",
     ) -> None:
         table = call(name, locals(), conditions=opt.listed(conditions), name=None)
         print_rates(evtype.summarise(table))
         if table["slope_true"].any():
-            battery = opt.given(n_rep=n_rep, seed=seed, redraw=redraw)
+            battery = opt.given(n_rep=n_rep, seed=seed, redraw=redraw, probes=probes)
             floor = evtype.noise_floor(evtype.battery_for(run, worlds, **battery))
             print(f"Noise floor: least squares on the probes gets {floor:.1%} of signs wrong.")
 
@@ -47,6 +48,41 @@ def _scoring_command(name: str, summary: str) -> Any:
 
 score = _scoring_command("score", "Score the sign of a run's answers: one row per world.")
 erase = _scoring_command("erase", "Score a run with its evidence erased, dosed, swapped and so on.")
+
+
+def weigh(
+    run: Annotated[str, Argument(help="A run, or a Hugging Face causal language model.")],
+    out: opt.OutFile = None,
+    worlds: Annotated[
+        list[str] | None,
+        Option(help="Kinds of world, or TOML files.", show_default="trap,agreeing,unconfounded"),
+    ] = None,
+    passive: opt.Passive = None,
+    probes: opt.Probes = None,
+    snapshots: opt.Snapshots = False,
+    n_worlds: Annotated[
+        int | None, Option(help="Worlds of each kind.", show_default="200; 50 for a public model")
+    ] = None,
+    n_rep: Annotated[
+        int | None, Option(help="Contexts per world.", show_default="8; 4 for a public model")
+    ] = None,
+    domain: opt.Domain = "test",
+    seed: opt.WorldSeed = 0,
+    wording: opt.Wording = None,
+    least_squares: opt.LeastSquares = False,
+    device: opt.Device = "auto",
+) -> None:
+    """Measure how many experiments one passive record counts for."""
+    table = call("weigh", locals(), worlds=opt.listed(worlds))
+    shown = table[table["disagreement"] == "all" if snapshots else table["n_worlds"] > 0]
+    print_table(shown.drop(columns=["passive", "probes"]))
+    print(
+        f"Contexts have {table['passive'][0]} passive records and {table['probes'][0]} probes.\n"
+        "A weight of 1 pools them, and 0 ignores the passive ones.\n"
+        "There is no weight where the answers are flat or unrelated, or the worlds under ten.\n"
+        "The disagreement is between the two kinds' own slopes in a context.\n"
+        "The fit is the R² of least squares with that weight against the answers' slopes."
+    )
 
 
 def patch(
@@ -75,6 +111,7 @@ def patch(
     ] = None,
     dose: Annotated[float | None, Option(help="How far to steer.", show_default="1")] = None,
     method: Annotated[str, Option(help="exact, or gradient for a quick estimate.")] = "exact",
+    snapshots: opt.Snapshots = False,
     among: opt.Among = "reversed",
     worlds: opt.Worlds = None,
     n_worlds: opt.NWorlds = 200,
@@ -95,10 +132,18 @@ def patch(
     summary = evtype.summarise_release(table)
     summary["note"] = summary["fixed"].map({True: "fixed by construction"})
     measures = ["release", "release_low", "release_high", "ratio_of_means", "note"]
-    print_table(summary[["hook", "layer", "rows", "head", *measures]])
-    print(
-        f"{summary['worlds'][0]} worlds; {summary['worlds_set_aside'][0]} set aside by the guard."
+    print_table(
+        summary.filter(
+            ["step", "hook", "layer", "rows", "head", *measures, *["worlds"] * snapshots]
+        )
     )
+    if snapshots:
+        print(
+            f"Of {table['world'].nunique()} worlds, those that pass the guard count at each step."
+        )
+    else:
+        first = summary.iloc[0]
+        print(f"{first['worlds']} worlds; {first['worlds_set_aside']} set aside by the guard.")
 
 
 def dissect(

@@ -29,6 +29,12 @@ Among = Annotated[str, Option(help="Patch the worlds that are reversed, hit or f
 Decoding = Annotated[str, Option(help="expectation or greedy.")]
 Redraw = Annotated[bool, Option("--redraw", help="Fresh contexts for each queried value.")]
 LeastSquares = Annotated[bool, Option("--least-squares", help="Score the reference readers too.")]
+Passive = Annotated[int | None, Option(help="Passive records.", show_default="the run's")]
+Probes = Annotated[int | None, Option(help="Experiments.", show_default="the run's")]
+Snapshots = Annotated[bool, Option("--snapshots", help="At step 0, each snapshot and the end.")]
+Wording = Annotated[
+    str | None, Option(help="For a public model: table or prose.", show_default="table")
+]
 Conditions = Annotated[
     list[str] | None, Option("--condition", help="Such as erase_obs. Repeatable.")
 ]
@@ -38,10 +44,10 @@ Steps = Annotated[int | None, Option(help="Training steps.", show_default="the p
 Preset = Annotated[
     str | None,
     Option(
-        help="default, cured, mid, paper, large, numeric, partial_graph or partial_graph_paper."
+        help="default, paper_small, cured, mid, paper, large, numeric, partial_graph and others."
     ),
 ]
-Config = Annotated[Path | None, Option(help="A TOML file of settings, laid over the preset.")]
+Config = Annotated[Path | None, Option(help="A TOML file of settings, or a run's run.json.")]
 Set = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="Any setting, as in model.width=96. Repeatable."),

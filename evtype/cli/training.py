@@ -18,6 +18,7 @@ def demo(
     out: Annotated[Path, Option(help="The folder to fill. The same command goes on with it.")],
     seed: opt.Seed = None,
     steps: opt.Steps = None,
+    preset: opt.Preset = None,
     config: opt.Config = None,
     settings: opt.Set = None,
     device: opt.Device = "auto",

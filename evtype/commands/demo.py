@@ -11,6 +11,7 @@ from evtype.commands.patch import patch
 from evtype.commands.report import report
 from evtype.commands.score import score
 from evtype.commands.show import show
+from evtype.commands.weigh import weigh
 from evtype.errors import EvtypeError, explained
 from evtype.experiment import demo_folder
 from evtype.experiment.configure import configure_gpt, refuse_idle, with_flags
@@ -33,6 +34,7 @@ def demo(
     *,
     seed: int | None = None,
     steps: int | None = None,
+    preset: str | None = None,
     config: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     device: str = "auto",
@@ -44,9 +46,9 @@ def demo(
     if "evidence.type" in (settings or {}):
         raise EvtypeError("The demo trains three evidence types; use `train` to choose one.")
     flags = {arm: with_flags(settings, evidence=arm, seed=seed, steps=steps) for arm in ARMS}
-    arms = demo_folder.DemoArms(**{arm: configure_gpt(config, flags[arm]) for arm in ARMS})
+    arms = demo_folder.DemoArms(**{arm: configure_gpt(preset, config, flags[arm]) for arm in ARMS})
     if not (out / DEMO_MANIFEST).exists():
-        refuse_idle(dict(arms).values(), None, config)
+        refuse_idle(dict(arms).values(), preset, config)
         require_fit_teacher(arms.obs_probe)
     arms.obs_probe.try_drawing()
     if not any(batch.slope_true.any() for batch in arms.obs_probe.battery(n_rep=1).batches()):
@@ -62,21 +64,27 @@ def demo(
         for error in filter(None, run_jobs(todo, devices, progress)):
             raise EvtypeError(error)
         runs = {arm: open_lab_run(out / "runs" / arm) for arm in ARMS}
+        if manifest.seal is None and (out / demo_page.SCORES).is_file() and not todo:
+            demo_folder.require_scores_of(runs, out / demo_page.SCORES, device)
         if todo or not all((out / name).is_file() for name in DEMO_FILES):
+            mixed = runs[MIXED]
             options: dict[str, Any] = {"device": device, "progress": progress}
+
+            def releases(**site: Any) -> pd.DataFrame:
+                try:
+                    return patch(mixed, **site, **options)
+                except NoWorlds:
+                    return pd.DataFrame(columns=FIRST_COLUMNS)
+
             scores = [score(runs[arm], **options) for arm in ("obs", "probe")]
-            scores.insert(1, erase(runs[MIXED], least_squares=True, **options))
-            try:
-                patching = patch(runs[MIXED], **options)
-            except NoWorlds:
-                patching = pd.DataFrame(columns=FIRST_COLUMNS)
+            scores.insert(1, erase(mixed, least_squares=True, **options))
             tables = [
                 pd.concat(scores),
-                patching,
+                releases(),
                 pd.DataFrame(map(demo_folder.about_run, runs.values())),
+                weigh(mixed, worlds=mixed.config.test_worlds, n_rep=4, **options),
+                releases(hooks=["k+v", "read"], rows="obs", donor="mirror"),
             ]
-            demo_folder.take_tables(out, arms, tables, show(runs[MIXED]).model_dump_json())
+            demo_folder.take_tables(out, arms, tables, show(mixed).model_dump_json())
             return report(out)
-        if manifest.seal is None:
-            demo_folder.require_scores_of(runs, out / demo_page.SCORES, device)
         return out / demo_page.PAGE if (out / demo_page.PAGE).is_file() else report(out)

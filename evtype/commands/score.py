@@ -6,16 +6,19 @@ from typing import Any
 
 import pandas as pd
 
-from evtype.errors import EvtypeError, explained, require_one_of
+from evtype.errors import explained
 from evtype.evidence import Condition, standard_conditions
-from evtype.experiment.readers import battery_for, beside, is_public, public_reader
-from evtype.experiment.run import open_lab_run, run_name
+from evtype.experiment.readers import (
+    battery_for,
+    readers_by_step,
+    with_steps,
+)
 from evtype.files import check_output
 from evtype.models.readout import Decoding
 from evtype.progress import Progress, silent
 from evtype.results import write_table
 from evtype.runs.shipped import RunLike
-from evtype.scoring import LEAST_SQUARES, Reader, score_readers
+from evtype.scoring import score_readers
 from evtype.scoring.summary import SCORE_FILE
 from evtype.worlds import Source
 
@@ -27,6 +30,9 @@ def score(
     *,
     conditions: Condition | Sequence[Condition] | None = "as_trained",
     worlds: str | Path | Source | None = None,
+    passive: int | None = None,
+    probes: int | None = None,
+    snapshots: bool = False,
     least_squares: bool = False,
     decoding: Decoding = "expectation",
     wording: str | None = None,
@@ -39,23 +45,19 @@ def score(
     `run` may also be a Hugging Face causal language model, which reads text in this `wording`.
     `worlds` is a kind, a TOML file or a family; `battery` takes the settings of `Battery`, such as
     `n_worlds` and `n_rep`. With `least_squares`, the three reference readers are scored too.
+    `passive` and `probes` change the numbers of records. With `snapshots`, the run is scored at
+    step 0, at each snapshot and at its end, and the table has the column `step`.
     """
-    cases = battery_for(run, worlds, **battery)
+    cases = battery_for(run, worlds, passive, probes, **battery)
     path = None if out is None else check_output(out, SCORE_FILE)
     if conditions is None:
         conditions = standard_conditions(cases.evidence)
-    readers: dict[str, Reader]
-    if is_public(run):
-        require_one_of("decoding for a public model", decoding, ["expectation"])
-        readers = {run_name(run): public_reader(str(run), wording or "table", device, progress)}
-    elif wording:
-        raise EvtypeError("A run reads its own symbols, not a wording; leave the wording out.")
-    else:
-        opened = open_lab_run(run)
-        readers = {run_name(opened): opened.reader(device, decoding)}
-    if least_squares:
-        readers = beside(readers, LEAST_SQUARES)
-    table = score_readers(readers, cases, conditions, progress)
+    found = readers_by_step(run, snapshots, least_squares, wording, device, progress, decoding)
+    table = with_steps(
+        (step, score_readers(readers, cases, conditions, progress)) for step, readers in found
+    )
+    if passive is not None or probes is not None:
+        table = table.assign(passive=cases.evidence.n_passive, probes=cases.evidence.n_probes)
     if path:
         write_table(table, path)
     return table

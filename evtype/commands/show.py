@@ -32,7 +32,7 @@ def show(
     """Describe a test world, and draw it to `out` if given. A run adds its answers and format."""
     path = None if out is None else check_output(out, PICTURE)
     opened = None if run is None else open_lab_run(run)
-    config = opened.config if opened else configure_gpt(None, {"worlds": worlds or {}})
+    config = opened.config if opened else configure_gpt(None, None, {"worlds": worlds or {}})
     chosen = config.battery(worlds, **battery)
     (batch,) = chosen.batches([world])
     evidence = under(condition, batch.evidence)

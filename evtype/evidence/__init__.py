@@ -4,10 +4,11 @@ from evtype.evidence.contexts import EvidenceConfig, EvidenceType, draw_evidence
 from evtype.evidence.edits import CONDITIONS, Condition, condition_name, standard_conditions, under
 from evtype.evidence.mix import MixConfig
 from evtype.evidence.records import Evidence, Queries, snap
-from evtype.evidence.stream import QUERY_RANGE, Samples, Stream
+from evtype.evidence.samples import SampleConfig, Samples
+from evtype.evidence.stream import QUERY_RANGE, Stream
 
 __all__ = [
     "CONDITIONS", "QUERY_RANGE", "Condition", "Evidence", "EvidenceConfig", "EvidenceType",
-    "MixConfig", "Queries", "Samples", "Stream", "condition_name", "draw_evidence", "snap",
-    "standard_conditions", "under", "with_spare",
+    "MixConfig", "Queries", "SampleConfig", "Samples", "Stream", "condition_name", "draw_evidence",
+    "snap", "standard_conditions", "under", "with_spare",
 ]  # fmt: skip

@@ -43,6 +43,16 @@ class EvidenceConfig(Settings):
                 )
         return self
 
+    def with_counts(self, passive: int | None, probes: int | None) -> "EvidenceConfig":
+        """The type that has these numbers of records. None keeps a number."""
+        if passive is None and probes is None:
+            return self
+        passive = self.n_passive if passive is None else passive
+        probes = self.n_probes if probes is None else probes
+        kind = [["none", "probe"], ["obs", "obs_probe"]][bool(passive)][bool(probes)]
+        kind = "int" if kind == "probe" and self.type == "int" else kind
+        return self.replace(type=kind, passive=passive or None, probes=probes or None)
+
     @property
     def n_passive(self) -> int:
         return self.passive or DEFAULT_COUNTS[self.type][0]

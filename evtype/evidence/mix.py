@@ -4,11 +4,12 @@ from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
+from jaxtyping import Int
 from pydantic import Field
 
 from evtype.evidence.contexts import EvidenceConfig
 from evtype.evidence.edits import scrambled
-from evtype.evidence.records import Evidence
+from evtype.evidence.records import Evidence, Values
 from evtype.settings import Settings, Share
 from evtype.worlds import Draws
 from evtype.worlds.switches import Switches
@@ -25,6 +26,8 @@ class MixConfig(Settings):
     passive: Counts = ()
     probes: Counts = ()
     vary_until: Share = 1.0
+    # The share of steps whose contexts have passive records alone, if they have any.
+    without_probes: Share = 0.0
     # Shares of contexts whose records are in random order, whose passive records come from another
     # world, and whose passive records are scrambled.
     shuffled: Share = 0.0
@@ -41,18 +44,30 @@ class MixConfig(Settings):
     @property
     def n_shapes(self) -> int:
         """At most this many times as many shapes of batch as without the mix."""
-        return (1 + len({*self.passive})) * (1 + len({*self.probes})) * (1 + (self.binary > 0))
+        n_probes = 1 + len({*self.probes}) + (0 < self.without_probes < 1)
+        return (1 + len({*self.passive})) * n_probes * (1 + (self.binary > 0))
 
     def mean_counts(self, evidence: EvidenceConfig) -> tuple[float, float]:
         pairs = [(self.passive, evidence.n_passive), (self.probes, evidence.n_probes)]
         passive, probes = (n + self.vary_until * float(np.mean(own or n) - n) for own, n in pairs)
-        return passive, probes
+        return passive, probes * (1 - self.without_probes * (passive > 0))
 
     def most_counts(self, evidence: EvidenceConfig) -> tuple[int, int]:
         return max((evidence.n_passive, *self.passive)), max((evidence.n_probes, *self.probes))
 
 
-def disturb(evidence: Evidence, mix: MixConfig, draws: Draws, is_binary: bool) -> Evidence:
+def passive_from(evidence: Evidence, source: Int[np.ndarray, " context"]) -> Values:
+    """The values, with each context's passive records taken from the context `source`."""
+    # Contexts may be shuffled, so another's passive records lie in other places.
+    values, n_variables = evidence.values.copy(), evidence.values.shape[2]
+    passive = values[evidence.is_passive].reshape(len(values), evidence.n_passive, n_variables)
+    values[evidence.is_passive] = passive[source].reshape(-1, n_variables)
+    return values
+
+
+def disturb(
+    evidence: Evidence, mix: MixConfig, draws: Draws, is_binary: bool, contexts_each: int = 1
+) -> Evidence:
     """Make some passive records foreign or scrambled, and shuffle some contexts."""
     shape = evidence.values.shape[1:]
 
@@ -60,12 +75,7 @@ def disturb(evidence: Evidence, mix: MixConfig, draws: Draws, is_binary: bool) -
         return (draws.uniform() < share)[:, None, None]
 
     if foreign := mix.binary_foreign if is_binary else mix.foreign:
-        # Contexts may be shuffled, so a neighbour's passive records lie in other places.
-        passive = evidence.values[evidence.is_passive].reshape(
-            len(evidence), evidence.n_passive, shape[1]
-        )
-        neighbours = evidence.values.copy()
-        neighbours[evidence.is_passive] = np.roll(passive, 1, 0).reshape(-1, shape[1])
+        neighbours = passive_from(evidence, np.arange(len(evidence)) - contexts_each)
         evidence = replace(evidence, values=np.where(chosen(foreign), neighbours, evidence.values))
     if mix.scrambled:
         values = scrambled(evidence, draws.uniform(*shape)).values

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from einops import rearrange
 from jaxtyping import Float, Int
 
 from evtype.evidence.contexts import EvidenceConfig, draw_evidence
-from evtype.evidence.mix import MixConfig, disturb
+from evtype.evidence.mix import MixConfig, disturb, passive_from
 from evtype.evidence.records import Evidence, PerQuery, Queries, snap
+from evtype.evidence.samples import SampleConfig, Samples
 from evtype.worlds import (
     Draws,
     Source,
@@ -27,29 +29,14 @@ from evtype.worlds.draws import generator
 QUERY_RANGE = (-2.0, 2.0)
 
 
-@dataclass(frozen=True)
-class Samples:
-    """Contexts, their queries, and weighted draws of each answer. Draw 0 is an exact sample."""
-
-    evidence: Evidence
-    queries: Queries
-    answers: Float[np.ndarray, "context query draw"]
-    weights: Float[np.ndarray, "context query draw"]
-
-    @property
-    def mean_answers(self) -> PerQuery:
-        return (self.answers * self.weights).sum(-1)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Stream:
     worlds: Source
     evidence: EvidenceConfig
     resolution: float
     seed: int
-    n_contexts: int
-    n_queries: int
-    n_draws: int
+    n_worlds: int
+    samples: SampleConfig
     n_steps: int
     mix: MixConfig
     teacher: Callable[[Evidence, Queries], PerQuery] | None = None
@@ -65,24 +52,27 @@ class Stream:
                 (mix.probes, self.evidence.n_probes),
             ]
         )
-        return is_binary, (passive, probes)
+        return is_binary, (passive, 0 if passive and rng.random() < mix.without_probes else probes)
 
     def worlds_at(self, step: int) -> tuple[Worlds, Draws]:
-        draws = step_draws(self.seed, step, self.n_contexts)
+        draws = step_draws(self.seed, step, self.n_worlds)
         source = self.mix.binary_worlds if self._plan(step)[0] else self.worlds
         return source.sample(draw_size(source, "train", self.seed, step), draws), draws
 
     def pairs(
-        self, worlds: Worlds, draws: Draws
+        self, worlds: Worlds, draws: Draws, unplanted: np.ndarray | None = None
     ) -> tuple[Int[np.ndarray, " context"], Int[np.ndarray, "context query"]]:
         """The column that each context probes, and those that its queries ask for."""
-        n, cause = worlds.n_variables, draws.integers(worlds.n_variables)
-        on_pair = np.zeros((len(worlds), self.n_queries), dtype=bool)
+        n = worlds.n_variables
+        cause = draws.integers(n) if unplanted is None else unplanted
+        on_pair = np.zeros((len(worlds), self.samples.queries), dtype=bool)
         if self.mix.pair:
             planted = draws.uniform() < self.mix.pair
             cause = np.where(planted, worlds.cause, cause)
-            on_pair = planted[:, None] & (draws.uniform(self.n_queries) < self.mix.pair_queries)
-        any_other = (cause[:, None] + 1 + draws.integers(n - 1, self.n_queries)) % n
+            on_pair = planted[:, None] & (
+                draws.uniform(self.samples.queries) < self.mix.pair_queries
+            )
+        any_other = (cause[:, None] + 1 + draws.integers(n - 1, self.samples.queries)) % n
         return cause, np.where(on_pair, worlds.outcome[:, None], any_other)
 
     def trap_shares(self, n_steps: int = 100) -> tuple[float, float]:
@@ -97,30 +87,58 @@ class Stream:
         return float(np.mean(in_worlds)), float(np.mean(in_queries))
 
     def at(self, step: int) -> Samples:
-        worlds, draws = self.worlds_at(step)
-        cause, outcome = self.pairs(worlds, draws)
-        worlds = replace(worlds, cause=cause, outcome=outcome[:, 0])
+        planted, draws = self.worlds_at(step)
+        n_causes, unplanted = min(self.samples.causes, planted.n_variables), None
+        if n_causes > 1:
+            unplanted = draws.permutations(planted.n_variables)[:, :n_causes].ravel()
+            planted = planted[np.arange(len(planted)).repeat(n_causes)]
+            draws = replace(draws, worlds_each=len(planted))
+        cause, outcome = self.pairs(planted, draws, unplanted)
+        worlds = replace(planted, cause=cause, outcome=outcome[:, 0])
         evidence = draw_evidence(
             worlds, self.evidence, self.resolution, draws, counts=self._plan(step)[1]
         )
-        evidence = disturb(evidence, self.mix, draws, worlds.binary)
-        value = draws.uniform(self.n_queries, between=QUERY_RANGE)
-        queries = Queries(
-            value=np.heaviside(value, 0) if worlds.binary else snap(value, self.resolution),
-            outcome=outcome,
-            # Likelihood weights, which passive queries need, exist only for continuous worlds.
-            seen=(draws.uniform(self.n_queries) >= self.evidence.alpha) & (not worlds.binary),
+        if n_causes > 1:
+            first = np.arange(len(worlds)) // n_causes * n_causes
+            evidence = replace(evidence, values=passive_from(evidence, first))
+        evidence = disturb(evidence, self.mix, draws, worlds.binary, n_causes)
+        queries, answers, weights = _answer(
+            worlds, self._queries(worlds, outcome, draws), self.samples, draws
         )
-        samples = Samples(evidence, *_answer(worlds, queries, self.n_draws, draws))
+        emphasis = None
+        if self.samples.every_outcome and self.mix.pair:
+            emphasis = self._emphasis(planted, cause, queries.outcome)
+        samples = Samples(evidence, queries, answers, weights, emphasis, n_causes)
         if self.teacher is None or worlds.binary:
             return samples
         shift = self.teacher(evidence, samples.queries) - samples.mean_answers
         return replace(samples, answers=samples.answers + shift[..., None])
 
+    def _queries(self, worlds: Worlds, outcome: np.ndarray, draws: Draws) -> Queries:
+        n = self.samples.queries
+        if sizes := self.samples.value_sizes:
+            value = draws.signs(1) * (-1) ** np.arange(n) * draws.uniform(n, between=sizes)
+        else:
+            value = draws.uniform(n, between=QUERY_RANGE)
+        return Queries(
+            value=np.heaviside(value, 0) if worlds.binary else snap(value, self.resolution),
+            outcome=outcome,
+            # Likelihood weights, which passive queries need, exist only for continuous worlds.
+            seen=(draws.uniform(n) >= self.evidence.alpha) & (not worlds.binary),
+        )
+
+    def _emphasis(self, planted: Worlds, cause: np.ndarray, outcome: np.ndarray) -> PerQuery:
+        """If every outcome is asked, the planted pair gets as weight what it would as frequency."""
+        pair, n = self.mix.pair, planted.n_variables
+        was_planted = (cause == planted.cause) * pair / (pair + (1 - pair) / n)
+        share = self.mix.pair_queries * was_planted[:, None]
+        return 1 - share + share * (n - 1) * (outcome == planted.outcome[:, None])
+
 
 def _answer(
-    worlds: Worlds, queries: Queries, n_draws: int, draws: Draws
+    worlds: Worlds, queries: Queries, config: SampleConfig, draws: Draws
 ) -> tuple[Queries, Float[np.ndarray, "world query draw"], Float[np.ndarray, "world query draw"]]:
+    n_draws = config.draws
     shape = (*queries.value.shape, n_draws)
     cause, any_seen = worlds.cause[:, None], queries.seen.any()
     noise = draws.normal(worlds.n_nodes, shape[1] * n_draws)
@@ -131,9 +149,21 @@ def _answer(
         queries = replace(queries, value=np.where(queries.seen, natural, queries.value))
     x = queries.value.repeat(n_draws, 1)
     nodes = simulate(worlds, noise, cause, x)
-    answers = pick(worlds, nodes, queries.outcome.repeat(n_draws, 1)).reshape(shape)
     weights = np.full(shape, 1 / n_draws)
     if any_seen:
         given_x = normalise(log_likelihood(worlds, nodes, x[:, None]).reshape(shape))
         weights = np.where(queries.seen[..., None], given_x, weights)
-    return queries, answers, weights
+    if not config.every_outcome:
+        return (
+            queries,
+            pick(worlds, nodes, queries.outcome.repeat(n_draws, 1)).reshape(shape),
+            weights,
+        )
+    n = worlds.n_variables - 1
+    others = np.arange(n) + (np.arange(n) >= cause)
+    answers = nodes[np.arange(len(worlds))[:, None], worlds.nodes(others)]
+    answers = rearrange(
+        answers, "world other (value draw) -> world (value other) draw", draw=n_draws
+    )
+    value, seen, weights = (each.repeat(n, 1) for each in (queries.value, queries.seen, weights))
+    return Queries(value=value, outcome=np.tile(others, shape[1]), seen=seen), answers, weights

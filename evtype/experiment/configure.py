@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from evtype.errors import EvtypeError, require_one_of
+from evtype.evidence import EvidenceConfig
 from evtype.experiment.gpt_run import GPTRunConfig
 from evtype.experiment.lab_run import TRAINING_WORLDS
+from evtype.runs.folder import MANIFEST, read_manifest
 from evtype.settings import Settings, flatten, nest, read_toml
 from evtype.training.kinds import RunConfig, config_class, model_kind
 from evtype.worlds import Family, is_declared, load_worlds
@@ -24,24 +26,28 @@ def configure(
     settings: Mapping[str, Any] | None = None,
 ) -> RunConfig:
     """`settings`, with dotted keys, go over the file `config`, which goes over the preset."""
-    from_file = {} if config is None else _load_worlds(read_toml(config), Path(config).parent)
+    from_file = {} if config is None else _load_worlds(_read(config), Path(config).parent)
     named_in_file = from_file.pop("preset", "default")
     # A file of worlds comes first, so that single settings can go over it.
     dotted = dict(settings or {})
     whole = {key: dotted.pop(key) for key in WORLD_KEYS if key in dotted}
-    layers = [
-        *_preset(preset or named_in_file),
-        from_file,
-        _load_worlds(whole, Path()),
-        nest(dotted),
-    ]
+    presets = _preset(preset or named_in_file)
+    chosen = [from_file, _load_worlds(whole, Path()), nest(dotted)]
+    layers = [*presets, *chosen]
     given = reduce(_lay_over, layers, {"worlds": TRAINING_WORLDS})
+    # A preset may change some settings for one type of evidence.
+    evidence = given.get("evidence")
+    arm = evidence.get("type") if isinstance(evidence, Mapping) else getattr(evidence, "type", None)
+    own = presets[-1].get("arms", {}).get(str(arm or EvidenceConfig().type).strip().lower(), {})
+    layers = [*({k: v for k, v in each.items() if k != "arms"} for each in presets), own, *chosen]
     kind = config_class(given)
     return kind.parse(reduce(_lay_over, layers, kind.defaults(given))).buildable()
 
 
-def configure_gpt(config: str | Path | None, settings: Mapping[str, Any]) -> GPTRunConfig:
-    if not isinstance(resolved := configure(None, config, settings), GPTRunConfig):
+def configure_gpt(
+    preset: str | None, config: str | Path | None, settings: Mapping[str, Any]
+) -> GPTRunConfig:
+    if not isinstance(resolved := configure(preset, config, settings), GPTRunConfig):
         raise EvtypeError("The demo patches a GPT; use `train` for another kind of network.")
     return resolved
 
@@ -50,7 +56,7 @@ def refuse_idle(
     configs: Iterable[RunConfig], preset: str | None, config_file: str | Path | None
 ) -> None:
     """Refuse a change from the preset that does nothing in any of the runs that have it."""
-    named = read_toml(config_file).get("preset") if config_file else None
+    named = _read(config_file).get("preset") if config_file else None
     usual = flatten(configure(preset or named).model_dump(mode="json"))
     lacks = defaultdict(list)
     for config in configs:
@@ -71,6 +77,12 @@ def with_flags(settings: Mapping[str, Any] | None, **flags: Any) -> dict[str, An
         if name in given and given.pop(name) != value:
             raise EvtypeError(f"{name} is given twice, by a flag and as a setting; give it once.")
     return {**(settings or {}), **given}
+
+
+def _read(config: str | Path) -> dict[str, Any]:
+    """A TOML file, or the settings that a run has stored."""
+    is_stored = Path(config).name == MANIFEST and Path(config).is_file()
+    return dict(read_manifest(Path(config)).settings) if is_stored else read_toml(config)
 
 
 def _preset(name: str) -> list[dict[str, Any]]:

@@ -85,10 +85,11 @@ def _time_step(config: RunConfig, device: torch.device, layers: int, batch: int)
         update={
             "model": config.model.replace(layers=layers),
             "training": config.training.replace(batch=batch, steps=steps),
+            "curriculum": (),
         }
     )
     trainer = new_trainer(short, device, compiled=False)
-    first, usual = trainer.task.batch_at, short.tokens_per_step()
+    first, usual = trainer.task.batch_at, config.tokens_per_step() * batch / config.training.batch
     typical = min(range(32), key=lambda step: abs(first(step).n_tokens - usual))
     times: list[float] = []
     fit(

@@ -34,22 +34,23 @@ class GPTRunConfig(LabRunConfig):
     def n_parameters(self) -> int:
         return self.model.n_parameters(len(self.prompt.symbols))
 
-    def require_size(self, n_variables: int, names: int | None = None) -> None:
+    def require_size(
+        self, n_variables: int, names: int | None = None, counts: tuple[int, int] | None = None
+    ) -> None:
         """A GPT must have met the variables' names, and have room for their prompts."""
         if (needed := names or n_variables) > (known := n_names(self.worlds)):
             raise EvtypeError(
                 f"These worlds use {needed} variable names, but the run trains on only {known}. "
                 f"Use smaller worlds, or train with worlds.names = {needed}."
             )
-        self.model.require_room(
-            self.prompt.length(*self.mix.most_counts(self.evidence), n_variables)
-        )
+        counts = counts or self.mix.most_counts(self.evidence)
+        self.model.require_room(self.prompt.length(*counts, n_variables))
 
     def new_model(self) -> GPT:
         return new_model(self.model, self.prompt, self.seed)
 
     def batch(self, samples: Samples) -> TokenBatch:
-        return make_batch(samples, self.prompt)
+        return make_batch(samples, self.prompt, self.samples)
 
     def reader(self, model: GPT, decoding: Decoding = "expectation") -> ModelReader:
         return ModelReader(model, Readout(self.prompt, decoding))
@@ -61,7 +62,17 @@ class GPTRunConfig(LabRunConfig):
         return load_llama(folder, self.model)
 
     def length(self, n_passive: float, n_probes: float, n_variables: int) -> float:
-        return self.prompt.length(n_passive, n_probes, n_variables, self.samples.queries)
+        form, samples = self.prompt, self.samples
+        context = form.length(n_passive, n_probes, n_variables, 0)
+        whole = form.length(n_passive, n_probes, n_variables, samples.queries)
+        if not samples.shares_prefixes:
+            return whole
+        # Roughly: a value's further outcomes add only a name and digits, and passive records that
+        # do not depend on the cause stand once.
+        whole += samples.every_outcome * samples.queries * (n_variables - 2) * form.digits
+        shared = context - form.length(0, n_probes, n_variables, 0)
+        shared *= form.order != "query_first" and not self.evidence.shuffle
+        return shared + min(samples.causes, n_variables) * (whole - shared)
 
     def activations(self, n_contexts: float) -> float:
         shape, length = self.model, self.longest()
@@ -72,7 +83,7 @@ class GPTRunConfig(LabRunConfig):
         """Decided by the settings, not by timing, so that a resumed run decides the same."""
         asked, shape = self.training.compile, self.model
         work = self.training.steps * self.tokens_per_step() * shape.layers * shape.width
-        n_shapes = len(self.worlds.sizes) * self.mix.n_shapes
+        n_shapes = sum(len(each.worlds.sizes) * each.mix.n_shapes for _, each in self.stages())
         if asked is False or (asked == "auto" and work < WORTH_COMPILING * n_shapes):
             return False
         if asked is True and not can_compile(device):

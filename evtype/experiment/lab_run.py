@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from evtype.evidence import QUERY_RANGE, EvidenceConfig, MixConfig, Samples, Stream
+from evtype.evidence import QUERY_RANGE, EvidenceConfig, MixConfig, SampleConfig, Samples, Stream
+from evtype.experiment.curriculum import Stage, staged
 from evtype.formats.format import Format
 from evtype.models.readout import Decoding
 from evtype.scoring import Battery, Reader, score_readers, summarise
@@ -24,11 +24,6 @@ TRAINING_WORLDS = Family(
 # By default, contexts with one kind of record get fewer steps, since they are learned sooner.
 SHORT_RUNS = {"none": 1200, "obs": 1200, "probe": 1200}
 WATCHED = ["hit", "flat", "reversed", "false_effect", "ratio_true", "delta"]
-
-
-class SampleConfig(Settings):
-    queries: int = Field(default=8, ge=1, le=256)  # That share each context.
-    draws: int = Field(default=32, ge=1, le=4096)  # Of each answer; the label is their histogram.
 
 
 class _Basis(Settings):
@@ -49,6 +44,7 @@ class LabRunConfig(RunConfig):
     mix: MixConfig = MixConfig()
     prompt: Format = Format()
     samples: SampleConfig = SampleConfig()
+    curriculum: tuple[Stage, ...] = Field(default=(), max_length=100)
 
     @field_validator("prompt")
     @classmethod
@@ -69,16 +65,53 @@ class LabRunConfig(RunConfig):
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
-        for worlds in (self.worlds, self.test_worlds):
-            self.require_size(max(worlds.sizes), worlds.names)
-        if self.mix.binary:
-            self.require_size(max(self.mix.binary_worlds.sizes))
-        if self.training.batch * self.samples.queries * self.samples.draws > MAX_DRAWS_PER_STEP:
+        if sum(stage.share for stage in self.curriculum) > 2 / 3 + 1e-9:
             raise ValueError(
-                f"training.batch × samples.queries × samples.draws is over {MAX_DRAWS_PER_STEP:,}; "
-                "lower one of them."
+                "The curriculum's stages take over two thirds of the steps. Lower their shares, so "
+                "that at least the last third is on the run's own mix."
             )
+        self._check_stage(self)
+        try:
+            for _, stage in self.stages()[:-1]:
+                self._check_stage(stage)
+        except ValueError as error:
+            raise ValueError(
+                f"In the curriculum: {error} To do without it, set curriculum = []."
+            ) from None
+        self.require_size(max(self.test_worlds.sizes), self.test_worlds.names)
         return self
+
+    def _check_stage(self, stage: Self) -> None:
+        counts, samples = stage.mix.most_counts(stage.evidence), stage.samples
+        self.require_size(max(stage.worlds.sizes), stage.worlds.names, counts)
+        if stage.mix.binary:
+            self.require_size(max(stage.mix.binary_worlds.sizes), None, counts)
+        if stage.mix.teacher not in (None, self.mix.teacher):
+            raise ValueError("A stage has no teacher of its own; set the run's mix.teacher.")
+        if samples.labels == "fitted" and (
+            self.prompt.digits > 2 or stage.evidence.type == "int" or stage.mix.teacher
+        ):
+            raise ValueError(
+                "Fitted labels need at most 2 digits, no mix.teacher, and experiments on the "
+                'queried variable; set samples.labels = "drawn".'
+            )
+        n_outcomes = max(stage.worlds.sizes) - 1 if samples.every_outcome else 1
+        n_queries = self.training.batch * samples.causes * samples.queries * n_outcomes
+        if n_queries * samples.draws > MAX_DRAWS_PER_STEP:
+            raise ValueError(
+                f"A step would draw over {MAX_DRAWS_PER_STEP:,} answers; lower training.batch, "
+                "samples.queries or samples.draws."
+            )
+
+    def stages(self) -> list[tuple[float, Self]]:
+        """Each stage's share of the steps, and its settings. The last is the run's own."""
+        found = []
+        for stage in self.curriculum:
+            changes = {
+                name: getattr(self, name).replace(**own) for name, own in stage if name != "share"
+            }
+            found.append((stage.share, self.model_copy(update=changes | {"curriculum": ()})))
+        return [*found, (1 - sum(share for share, _ in found), self)]
 
     @classmethod
     def defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -99,6 +132,8 @@ class LabRunConfig(RunConfig):
             ("evidence.shuffle mix.shuffled", passive and probes, "both kinds of record"),
             ("evidence.alpha mix.teacher mix.foreign", mix.binary < 1, "mix.binary below 1"),
             ("mix.shuffled", not self.evidence.shuffle, "evidence.shuffle = false"),
+            ("mix.without_probes", passive and probes, "both kinds of record"),
+            ("samples.value_sizes", self.evidence.alpha, "evidence.alpha above 0"),
             ("mix.pair_queries", mix.pair, "mix.pair above 0"),
             ("mix.passive mix.probes", mix.vary_until, "mix.vary_until above 0"),
             ("mix.vary_until", mix.passive or mix.probes, "mix.passive or mix.probes"),
@@ -106,7 +141,11 @@ class LabRunConfig(RunConfig):
             ("mix.foreign mix.binary_foreign", self.training.batch > 1, "a batch of 2 or more"),
             ("mix.scrambled", passive > 1, "two passive records or more"),
             ("mix.binary_foreign mix.binary_worlds", mix.binary, "mix.binary above 0"),
-            ("prompt.order prompt.digits prompt.templates", self.model.kind == "gpt", "a GPT"),
+            (
+                "prompt.order prompt.digits prompt.templates samples.context_loss",
+                self.model.kind == "gpt",
+                "a GPT",
+            ),
         ]
         for name in ("worlds", "test_worlds"):
             if isinstance(family := getattr(self, name), Family):
@@ -119,9 +158,17 @@ class LabRunConfig(RunConfig):
                     (f"{name}.edge_probability", "erdos_renyi" in graphs, "erdos_renyi graphs"),
                     (f"{name}.rho", kinds != {"unconfounded"}, "a confounded kind of world"),
                 ]
+        # A setting has its use if any stage gives it one.
+        for _, stage in self.stages()[:-1]:
+            needs = [
+                (a, met or there, b)
+                for (a, met, b), (_, there, _) in zip(needs, stage.needs()[1:], strict=True)
+            ]
         return super().needs() + needs
 
-    def require_size(self, n_variables: int, names: int | None = None) -> None:
+    def require_size(
+        self, n_variables: int, names: int | None = None, counts: tuple[int, int] | None = None
+    ) -> None:
         """Refuse worlds that the network cannot read."""
 
     def batch(self, samples: Samples) -> Any:
@@ -143,14 +190,14 @@ class LabRunConfig(RunConfig):
         return ["as_trained", "erase_obs"] if self.is_mixed else ["as_trained"]
 
     def stream(self) -> Stream:
+        """The run's own mix, which follows any curriculum."""
         return Stream(
             worlds=self.worlds,
             evidence=self.evidence,
             resolution=self.prompt.resolution,
             seed=self.seed,
-            n_contexts=self.training.batch,
-            n_queries=self.samples.queries,
-            n_draws=self.samples.draws,
+            n_worlds=self.training.batch,
+            samples=self.samples,
             n_steps=self.training.steps,
             mix=self.mix,
         )
@@ -163,11 +210,19 @@ class LabRunConfig(RunConfig):
         return Battery.parse({**own, **settings})
 
     def batches(self, teacher: Any = None) -> Callable[[int], Any]:
-        stream = replace(self.stream(), teacher=teacher)
-        return lambda step: self.batch(stream.at(step))
+        shares, stages = zip(*self.stages(), strict=True)
+        streams = [replace(each.stream(), teacher=each.mix.teacher and teacher) for each in stages]
+        samples_at = staged(shares, streams, self.prompt)
+
+        def batch_at(step: int) -> Any:
+            now, samples = samples_at(step)
+            return stages[now].batch(samples)
+
+        return batch_at
 
     def try_drawing(self) -> None:
-        super().try_drawing()
+        for _, stage in self.stages():
+            stage.batch(stage.stream().at(0))
         list(self.battery(domain="validation", n_worlds=self.watch.worlds, n_rep=1).batches())
 
     def test_model(self, model: Any, **battery: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -181,10 +236,12 @@ class LabRunConfig(RunConfig):
         return {name: float(summary[name].iloc[0]) for name in WATCHED} | erased
 
     def tokens_per_step(self) -> float:
-        counts = self.mix.mean_counts(self.evidence)
-        return self.training.batch * float(
-            np.mean([self.length(*counts, n) for n in self.worlds.sizes])
+        return self.training.batch * sum(
+            share / len(each.worlds.sizes) * each.length(*each.mix.mean_counts(each.evidence), n)
+            for share, each in self.stages()
+            for n in each.worlds.sizes
         )
 
     def longest(self) -> float:
-        return self.length(*self.mix.most_counts(self.evidence), max(self.worlds.sizes))
+        stages = [each for _, each in self.stages()]
+        return max(s.length(*s.mix.most_counts(s.evidence), max(s.worlds.sizes)) for s in stages)

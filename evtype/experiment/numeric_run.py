@@ -22,7 +22,9 @@ class NumericRunConfig(LabRunConfig):
             return NumericNetwork(self.model)
 
     def batch(self, samples: Samples) -> NumericBatch:
-        return NumericBatch(samples.evidence, samples.queries, samples.mean_answers)
+        return NumericBatch(
+            samples.evidence, samples.queries, samples.mean_answers, samples.emphasis
+        )
 
     def loss(self, device: torch.device, compiled: bool) -> Callable[[Any, Any], torch.Tensor]:
         return squared_error
@@ -32,7 +34,10 @@ class NumericRunConfig(LabRunConfig):
         return model.read
 
     def length(self, n_passive: float, n_probes: float, n_variables: int) -> float:
-        return (n_passive + n_probes) * n_variables + self.samples.queries
+        n_queries = self.samples.queries * (n_variables - 1 if self.samples.every_outcome else 1)
+        return min(self.samples.causes, n_variables) * (
+            (n_passive + n_probes) * n_variables + n_queries
+        )
 
     def activations(self, n_contexts: float) -> float:
         return n_contexts * self.longest() * 6 * self.model.width * self.model.layers

@@ -2,20 +2,23 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from evtype.errors import EvtypeError, explained, require_one_of
-from evtype.experiment.run import open_lab_run
+from evtype.experiment.run import open_lab_run, run_name
 from evtype.formats.grammars import WORDINGS
 from evtype.formats.wording import Wording
 from evtype.models.hub import load_public
 from evtype.models.public import PublicReader
+from evtype.models.readout import Decoding
 from evtype.progress import Progress, silent
 from evtype.runs.folder import MANIFEST
 from evtype.runs.shipped import SHIPPED, RunLike
-from evtype.scoring import Battery, Reader
+from evtype.scoring import LEAST_SQUARES, Battery, Reader
 from evtype.training.machine import pick_device
 from evtype.worlds import Source, load_worlds
 
@@ -57,9 +60,53 @@ def beside(run: Mapping[str, Reader], others: Mapping[str, Reader]) -> dict[str,
 
 @explained()
 def battery_for(
-    run: RunLike, worlds: str | Path | Source | None = None, **settings: Any
+    run: RunLike,
+    worlds: str | Path | Source | None = None,
+    passive: int | None = None,
+    probes: int | None = None,
+    **settings: Any,
 ) -> Battery:
     """The worlds and contexts that `score` gives this run or public model."""
-    if not is_public(run):
-        return open_lab_run(run).config.battery(worlds, **settings)
-    return Battery.parse({**PUBLIC_BATTERY, "worlds": load_worlds(worlds or "trap"), **settings})
+    if is_public(run):
+        given = {**PUBLIC_BATTERY, "worlds": load_worlds(worlds or "trap"), **settings}
+        battery = Battery.parse(given)
+    else:
+        battery = open_lab_run(run).config.battery(worlds, **settings)
+    return battery.replace(evidence=battery.evidence.with_counts(passive, probes))
+
+
+def readers_by_step(
+    run: RunLike | Reader | Mapping[str, Reader],
+    snapshots: bool,
+    least_squares: bool,
+    wording: str | None,
+    device: str,
+    progress: Progress,
+    decoding: Decoding = "expectation",
+) -> Iterator[tuple[int | None, dict[str, Reader]]]:
+    """Readers by name. With `snapshots`, once for each step, loaded one at a time."""
+    others = LEAST_SQUARES if least_squares else {}
+    is_reader = callable(run) or isinstance(run, Mapping)
+    public = not is_reader and is_public(run)  # type: ignore[arg-type]
+    if wording and not public:
+        raise EvtypeError("Only a public model reads a wording; leave the wording out.")
+    if snapshots and (is_reader or public):
+        raise EvtypeError("Only a run has snapshots; leave them out.")
+    if isinstance(run, Mapping):
+        yield None, beside(run, others)
+    elif callable(run):
+        yield None, beside({getattr(run, "__name__", "reader"): run}, others)
+    elif public:
+        require_one_of("decoding for a public model", decoding, ["expectation"])
+        reader = public_reader(str(run), wording or "table", device, progress)
+        yield None, beside({run_name(run): reader}, others)
+    else:
+        opened = open_lab_run(run)
+        for each in opened.over_training() if snapshots else [opened]:
+            own = {run_name(opened): each.reader(device, decoding)}
+            yield each.step if snapshots else None, beside(own, others)
+
+
+def with_steps(tables: Iterable[tuple[int | None, pd.DataFrame]]) -> pd.DataFrame:
+    parts = [table if step is None else table.assign(step=step) for step, table in tables]
+    return pd.concat(parts, ignore_index=True)

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -53,7 +53,28 @@ class Run(Generic[C]):
 
     def model(self, device: str = "auto") -> Any:
         """The trained `nn.Module`."""
-        return self.config.load_model(self.path / MODEL).to(pick_device(device))
+        # The starting weights follow from the seed, so step 0 is never stored.
+        model = self.config.load_model(self.path / MODEL) if self.step else self.config.new_model()
+        return model.requires_grad_(False).to(pick_device(device))
+
+    def over_training(self) -> "list[Run[C]]":
+        """The run at step 0, at each of its snapshots, and at its end."""
+        if self.path.absolute().parent.name == "snapshots":
+            raise EvtypeError(
+                f"{self.path} is one snapshot; give its run, or leave --snapshots out."
+            )
+        steps = sorted({*self.config.watch.snapshots} - {self.step})
+        stored = [open_run(self.path / "snapshots" / f"step-{step}") for step in steps]
+        for step, each in zip(steps, stored, strict=True):
+            if (each.config, each.step) != (self.config, step):
+                raise EvtypeError(
+                    f"{each.path} is not of this run and step; restore it from a copy."
+                )
+        return [
+            replace(self, step=0),
+            *(replace(self, path=s.path, step=s.step) for s in stored),
+            self,
+        ]
 
     def reader(self, device: str = "auto", decoding: Decoding = "expectation") -> Reader:
         return self._lab_config.reader(self.model(device), decoding)

@@ -47,7 +47,7 @@ def _fault(teacher: RunConfig, student: LabRunConfig) -> str | None:
         return "it is a partial-graph model, which reads no records"
     if (size := max(student.worlds.sizes)) > (most := max(teacher.worlds.sizes)):
         return f"it trained on at most {most} variables, and these worlds have up to {size}"
-    if student.evidence.alpha < 1 and teacher.evidence.alpha == 1:
+    if min(each.evidence.alpha for _, each in student.stages()) < 1 and teacher.evidence.alpha == 1:
         return "it was never asked a passive query"
     if student.evidence.alpha > 0 and teacher.evidence.alpha == 0:
         return "it was never asked an interventional query"

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Order = Literal["query_first", "name"]
+Order = Literal["query_first", "name", "published"]
 
 
 class Cell(NamedTuple):
@@ -37,7 +37,9 @@ TAGS = {"passive": "<obs>", "experiment": "<do>"}
 
 
 def record_in_symbols(record: Record, order: Order) -> str:
-    return " ".join([TAGS[record.kind], *map(str, _in_order(record, order))])
+    # As published, an experiment says what was set, and then gives the whole record in name order.
+    cells = [record.target, *record.cells] if order == "published" else _in_order(record, order)
+    return " ".join([TAGS[record.kind], *(str(cell) for cell in cells if cell)])
 
 
 def query_in_symbols(query: Query) -> str:

@@ -12,6 +12,7 @@ from jaxtyping import Bool, Int
 class Tree:
     """The context comes first, then a branch for each query: its tokens, then answer digits."""
 
+    parent: Int[np.ndarray, " pos"]  # -1 at the root.
     depth: Int[np.ndarray, " pos"]
     sees: Bool[np.ndarray, "pos pos"]
     # The query that each position belongs to; -1 in the context.
@@ -47,10 +48,39 @@ def grow_tree(
     within = np.array([*range(-1, query_length - 1), *(query_length + p for p in digit_parents)])
     starts = context_length + len(within) * np.arange(n_queries)[:, None]
     branches = np.where(within < 0, context_length - 1, starts + within)
-    sees = ancestry([*range(-1, context_length - 1), *branches.ravel()])
-    return Tree(
-        depth=sees.sum(1) - 1,
-        sees=sees,
-        query=np.r_[np.full(context_length, -1), np.arange(n_queries).repeat(len(within))],
-        answer_positions=(starts + np.arange(query_length - 1, len(within))).ravel(),
+    return _tree(
+        (*range(-1, context_length - 1), *branches.ravel()),
+        (*[-1] * context_length, *np.arange(n_queries).repeat(len(within))),
+        (*(starts + np.arange(query_length - 1, len(within))).ravel(),),
     )
+
+
+@lru_cache(maxsize=64)
+def _tree(parents: tuple[int, ...], query: tuple[int, ...], answers: tuple[int, ...]) -> Tree:
+    sees = ancestry(parents)
+    return Tree(np.array(parents), sees.sum(1) - 1, sees, np.array(query), np.array(answers))
+
+
+def share_prefixes(prompts: Prompts, contexts_each: int) -> Prompts:
+    """Join each run of contexts into one tree, in which what they begin with alike stands once.
+
+    Tokens are joined only if they are equal in every such run, so each path is still its prompt.
+    """
+    tree, tokens = prompts.tree, prompts.tokens.reshape(-1, contexts_each, len(prompts.tree.query))
+    nodes: dict[tuple[int, bytes], int] = {}
+    kept: list[tuple[int, int]] = []
+    answers = []
+    for context, columns in enumerate(np.ascontiguousarray(tokens.transpose(1, 2, 0))):
+        own = {-1: -1}
+        for position, parent in enumerate(tree.parent.tolist()):
+            key = own[parent], columns[position].tobytes()
+            if key not in nodes:
+                nodes[key] = len(kept)
+                kept.append((context, position))
+            own[position] = nodes[key]
+        answers += [own[position] for position in tree.answer_positions.tolist()]
+    contexts, positions = np.array(kept).T
+    joined = _tree(
+        tuple(parent for parent, _ in nodes), (*tree.query[positions].tolist(),), (*answers,)
+    )
+    return Prompts(tokens[:, contexts, positions], joined)

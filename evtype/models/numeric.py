@@ -19,6 +19,7 @@ from evtype.evidence import Evidence, Queries
 from evtype.evidence.records import PerQuery
 from evtype.settings import Settings
 from evtype.training.layers import Gated
+from evtype.worlds.model import PerContext
 
 CELL_FEATURES, QUERY_FEATURES = 8, 3
 # Records are summed, so that their number counts; this keeps the sums near unit size.
@@ -91,10 +92,11 @@ def _query_features(queries: Queries) -> Float[np.ndarray, "context query featur
 
 
 @dataclass(frozen=True)
-class NumericBatch:
+class NumericBatch(PerContext):
     evidence: Evidence
     queries: Queries
     labels: PerQuery
+    emphasis: PerQuery | None = None
 
     @property
     def n_tokens(self) -> int:
@@ -103,10 +105,10 @@ class NumericBatch:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, contexts: slice) -> "NumericBatch":
-        return NumericBatch(self.evidence[contexts], self.queries[contexts], self.labels[contexts])
-
 
 def squared_error(model: nn.Module, batch: NumericBatch) -> Tensor:
     answers = model(batch.evidence, batch.queries)
-    return F.mse_loss(answers, torch.from_numpy(batch.labels).to(answers))
+    labels = torch.from_numpy(batch.labels).to(answers)
+    if batch.emphasis is None:
+        return F.mse_loss(answers, labels)
+    return ((answers - labels).square() * torch.from_numpy(batch.emphasis).to(answers)).mean()

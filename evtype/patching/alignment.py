@@ -94,7 +94,9 @@ def _unordered(tree: Tree, length: int) -> Tree:
     sees = np.pad(tree.sees, (added, 0))
     sees[:, : tree.n_context + added] = True
     query = np.pad(tree.query, (added, 0), constant_values=-1)
-    return Tree(np.zeros(length, dtype=int), sees, query, tree.answer_positions + added)
+    return Tree(
+        np.full(length, -1), np.zeros(length, dtype=int), sees, query, tree.answer_positions + added
+    )
 
 
 def rotated(

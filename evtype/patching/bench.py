@@ -179,8 +179,13 @@ def describe(variant: Variant) -> dict[str, Any]:
     return {**sites, "edit": joined([type(edit).__name__.lower() for edit in edits])}
 
 
-def with_release(slopes: pd.DataFrame, least: int = MIN_WORLDS) -> pd.DataFrame:
-    """Set aside, and count, the worlds whose two unedited slopes are too close to divide by."""
+def with_release(
+    slopes: pd.DataFrame, least: int = MIN_WORLDS, keep_all: bool = False
+) -> pd.DataFrame:
+    """Set aside, and count, the worlds whose two unedited slopes are too close to divide by.
+
+    With `keep_all` they stay with no release, and so do all worlds if too few pass.
+    """
     gap = slopes["slope_donor"] - slopes["slope_recipient"]
     # Zeroing is meant to raise the slope. Between other conditions, either direction counts.
     rise = np.select(
@@ -189,7 +194,7 @@ def with_release(slopes: pd.DataFrame, least: int = MIN_WORLDS) -> pd.DataFrame:
     release = (slopes["slope_patched"] - slopes["slope_recipient"]) / gap
     passes, n_worlds = pd.Series(rise > GUARD, slopes.index), slopes["world"].nunique()
     n_passing = passes.groupby(slopes["variant"]).transform("sum")
-    if n_passing.min() < least:
+    if (n_worlds if keep_all else n_passing.min()) < least:
         donor, recipient = slopes.loc[n_passing.idxmin(), ["donor", "recipient"]]
         raise NoWorlds(
             f"Too few worlds for a release, which needs {least}. Going from {recipient} to {donor} "
@@ -198,7 +203,9 @@ def with_release(slopes: pd.DataFrame, least: int = MIN_WORLDS) -> pd.DataFrame:
         )
     table = slopes.assign(
         # Rounding leaves fixed variants at exactly 0 or 1, whatever the last bits of the sums were.
-        release=release.mask(slopes["fixed"], release.round().abs()),
+        release=release.mask(slopes["fixed"], release.round().abs()).where(
+            passes & (n_passing >= least)
+        ),
         worlds_set_aside=n_worlds - n_passing,
-    )[passes]
+    )[passes | keep_all]
     return table[[*FIRST_COLUMNS, *table.columns.drop(FIRST_COLUMNS)]].reset_index(drop=True)

@@ -19,7 +19,9 @@ from evtype.worlds import Source
 
 EditName = Literal["transplant", "zero", "mean", "resample", "knockout", "steer"]
 N_REP = 4
-RELEASES = CsvOutput.of(",".join(FIRST_COLUMNS), ",".join([*COLUMNS, "worlds_set_aside", "arm"]))
+RELEASES = CsvOutput.of(
+    ",".join(FIRST_COLUMNS), ",".join([*COLUMNS, "worlds_set_aside", "step", "arm"])
+)
 
 
 class Dissection(Settings):

@@ -18,9 +18,12 @@ from evtype.reporting.tour import Tour
 from evtype.reporting.world_figures import draw_do_curve, draw_graph, draw_passive
 from evtype.results import read_table
 from evtype.runs.folder import DEMO_FILES
+from evtype.runs.shipped import SHIPPED_FOLDER
 from evtype.scoring import read_scores, summarise, summarise_release
 
-SCORES, PATCHING, ARMS, WORLD = DEMO_FILES
+SCORES, PATCHING, ARMS, WEIGHTS, MIRROR, WORLD = DEMO_FILES
+# What the shipped runs in the paper's format score, so that the page needs no model.
+SHIPPED_SUMMARY = SHIPPED_FOLDER / "paper_summary.csv"
 PAGE = "report.html"
 ARM_NAMES = {"obs": "passive only", "obs_probe": "mixed", "probe": "probes only"}
 CONDITION_NAMES = {
@@ -52,15 +55,24 @@ def read_tour(path: Path) -> Tour:
         ) from None
 
 
+def _releases(path: Path) -> pd.DataFrame:
+    return summarise_release(read_table(path, ["hook", "rows"], ["layer", "release"]))
+
+
 def render(folder: Path) -> str:
     table = read_scores(folder / SCORES)
     about = ["seed", "parameters", "steps", "seconds", "passive", "probes", "n_rep", "floor"]
     arms = read_table(folder / ARMS, ["arm"], [*about, "trap_worlds", "trap_queries"]).set_index(
         "arm"
     )
-    patching = summarise_release(
-        read_table(folder / PATCHING, ["hook", "rows"], ["layer", "release"])
-    )
+    patching = _releases(folder / PATCHING)
+    # A demo of version 0.1.0 has neither of these.
+    mirrored = _releases(folder / MIRROR) if (folder / MIRROR).exists() else None
+    weighed = {}
+    if (folder / WEIGHTS).exists():
+        numbers = ["weight", "weight_low", "weight_high", "fit"]
+        weighed["weight"] = findings.weight(read_table(folder / WEIGHTS, numbers=numbers))
+    shipped = read_table(SHIPPED_SUMMARY, ["arm", "condition"]).set_index(["arm", "condition"])
     tour = read_tour(folder / WORLD)
     scores, summary = ScoreLookup(table), summarise(table).set_index(["arm", "condition"])
     _require_rows(folder, summary, arms)
@@ -77,6 +89,7 @@ def render(folder: Path) -> str:
     for arm, name in ARM_NAMES.items():
         beside |= {
             name: summary.loc[arm, "as_trained"],
+            f"{name}, shipped, paper's format": shipped.loc[f"paper_{arm}", "as_trained"],
             f"{name}, published": published.shares(arm),
         }
     readers = {MIXED: "The mixed model", "ls_pooled": "The pooled line"}
@@ -86,7 +99,9 @@ def render(folder: Path) -> str:
         found={
             "reversal": findings.reversal(scores, mixed["floor"]),
             "release": findings.release(scores),
-            "location": findings.location(patching),
+            "counts": findings.counts(scores, int(mixed["passive"]), int(mixed["probes"])),
+            **weighed,
+            "location": findings.location(patching, mirrored),
             "pooling": findings.pooling(scores),
             "type": findings.record_type(scores),
             "rarity": findings.rarity(mixed["trap_worlds"], mixed["trap_queries"]),
@@ -95,7 +110,9 @@ def render(folder: Path) -> str:
         world=[
             single(draw, tour, size=(3.4, 3)) for draw in (draw_graph, draw_passive, draw_do_curve)
         ],
-        arms_figure=single(draw_verdicts, beside, list(beside)[1::2], size=(5.6, 2.8)),
+        arms_figure=single(
+            draw_verdicts, beside, [name for name in beside if "," in name], size=(7, 3.6)
+        ),
         erasure=[bars(arm, ERASURES, title) for arm, title in readers.items()],
         controls=[bars(arm, CONTROLS, title) for arm, title in readers.items()],
         maps=[
@@ -105,9 +122,11 @@ def render(folder: Path) -> str:
         ],
         arms=arms,
         arm_names=ARM_NAMES,
+        condition_names=CONDITION_NAMES,
         summary=summary,
         patching=patching,
         published=published,
+        shipped=shipped,
     )
 
 
@@ -116,7 +135,7 @@ def _require_rows(folder: Path, summary: pd.DataFrame, arms: pd.DataFrame) -> No
     needed += [
         (arm, name)
         for arm in (MIXED, "ls_pooled", "ls_probes")
-        for name in (*CONTROLS, "erase_obs")
+        for name in (*CONTROLS, "erase_obs", "double_probes", "obs_2", "obs_8")
     ]
     for arm, condition in needed:
         if (arm, condition) not in summary.index or (arm in ARM_NAMES and arm not in arms.index):

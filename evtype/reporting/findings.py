@@ -65,14 +65,16 @@ def reversal(scores: ScoreLookup, floor: float) -> Finding:
     count, total = scores.count("reversed", MIXED)
     rate, p = stats.proportion(count, total), stats.above_floor(count, total, floor)
     claim = (
-        "Passive records reverse the model's answer, even with experiments beside them."
+        "Passive records cancel or reverse the model's answer, even with experiments beside them."
         if p < SIGNIFICANT
         else "The mixed model does not reverse more often than noise would explain."
     )
     return Finding(
         UNLEARNED if scores.is_flat(MIXED) else claim,
         f"Given both kinds of record, it gets the sign backwards in {rate.value:.0%} of {total} "
-        f"worlds ({rate.low:.0%} to {rate.high:.0%}) and right in {scores.share('hit', MIXED)}. "
+        f"worlds ({rate.low:.0%} to {rate.high:.0%}), is flat in {scores.share('flat', MIXED)} and "
+        f"right in {scores.share('hit', MIXED)}. Its mean slope is "
+        f"{signed(stats.mean(scores.of(MIXED)['ratio_true']))} of the true one. "
         f"Least squares on equally many probes errs in {floor:.0%} "
         f"({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'}). The model trained on passive records "
         f"alone reverses {scores.share('reversed', 'obs')}; the one trained on probes alone gets "
@@ -92,6 +94,39 @@ def release(scores: ScoreLookup) -> Finding:
         f"With the same weights and the same probes, hits go from {scores.share('hit', MIXED)} to "
         f"{scores.share('hit', MIXED, 'erase_obs')}, a change of {100 * gain.value:+.0f} points "
         f"({100 * gain.low:+.0f} to {100 * gain.high:+.0f}).",
+    )
+
+
+def counts(scores: ScoreLookup, passive: int, probes: int) -> Finding:
+    change = scores.hit_change(MIXED, "double_probes")
+    claim = (
+        "The verdict depends on how many records of each kind there are."
+        if change.sign
+        else "Doubling the probes makes no clear difference."
+    )
+    shown = {"as_trained": (passive, probes), "double_probes": (passive, 2 * probes)}
+    shown |= {"obs_2": (2, probes), "obs_8": (8, probes)}
+    rates = [
+        f"{scores.share('reversed', MIXED, condition)} with {n} and {m}"
+        for (n, m), condition in {pair: name for name, pair in shown.items()}.items()
+    ]
+    return Finding(claim, f"By passive records and probes, it reverses {', '.join(rates)}.")
+
+
+def weight(table: pd.DataFrame) -> Finding:
+    own = table.iloc[0]
+    ratio = Estimate(*own[["weight", "weight_low", "weight_high"]])
+    if pd.isna(ratio.value):
+        return Finding(
+            "A passive record has no measurable weight.",
+            "The model's answers are flat, or do not respond to the records' outcomes.",
+        )
+    return Finding(
+        f"One passive record counts for about {own['weight']:.1f} experiments.".replace("-", "−"),
+        "We fit its slope in each context by least squares that weights the two kinds of record. "
+        f"A passive record gets {signed(ratio)} of a probe's weight, where a reader that pools all "
+        "records has 1, and one that trusts only probes has 0. The fit explains "
+        f"{own['fit']:.0%} of the variance of the model's slopes.",
     )
 
 
@@ -119,14 +154,14 @@ def record_type(scores: ScoreLookup) -> Finding:
         claim = UNLEARNED
     elif not own.sign:
         claim = (
-            "The model pools the records: there is no sign that it reads their type."
+            "There is no sign that the model reads the records' type."
             if responds
             else "The model responds neither to the records' type nor to their content."
         )
     elif own.sign != ideal.sign:
         claim = "The model responds to the tags, but not by trusting the probes more."
     elif abs(own.value) < BARELY * abs(ideal.value):
-        claim = "The model mostly pools the records: it barely reads their type."
+        claim = "The model barely reads the records' type."
     else:
         claim = "The model reads the type of a record, and does not merely pool them."
     return Finding(
@@ -139,7 +174,14 @@ def record_type(scores: ScoreLookup) -> Finding:
     )
 
 
-def location(summary: pd.DataFrame) -> Finding:
+def _by_layer(summary: pd.DataFrame) -> str:
+    reads = summary.query("hook == 'read' and rows == 'obs'").itertuples()
+    return ", ".join(
+        f"{round(row.release, 2) + 0.0:.2f} in layer {row.layer:.0f}" for row in reads
+    ).replace("-", "−")
+
+
+def location(summary: pd.DataFrame, mirrored: pd.DataFrame | None = None) -> Finding:
     if summary.empty:
         return Finding(
             "There was nothing to locate.",
@@ -147,19 +189,23 @@ def location(summary: pd.DataFrame) -> Finding:
         )
     reads = summary[(summary["hook"] == "read") & (summary["rows"] == "obs")]
     best = reads.loc[reads["release"].idxmax()]
-    by_layer = ", ".join(
-        f"{round(row.release, 2) + 0.0:.2f} in layer {row.layer:.0f}" for row in reads.itertuples()
-    ).replace("-", "−")
     claim = (
         f"The passive records take effect mainly where layer {best['layer']:.0f} reads them."
         if best["release_low"] > 0.5
         else "No single layer's reading of the passive records clearly carries their effect."
     )
+    other = ""
+    if mirrored is not None and len(mirrored):
+        other = (
+            " A release belongs to its donor. With the passive outcomes mirrored in place of "
+            f"zeroed, the shares are {_by_layer(mirrored)}."
+        )
     return Finding(
         claim,
         "Showing later rows one layer's keys and values from zeroed passive records recovers this "
-        f"share of the release: {by_layer}. That is over {best['worlds']} reversed worlds; "
-        f"{best['worlds_set_aside']:.0f} more were set aside because zeroing barely moved them.",
+        f"share of the release: {_by_layer(summary)}. That is over {best['worlds']} reversed "
+        f"worlds; zeroing barely moved {best['worlds_set_aside']:.0f} more, which were set aside."
+        + other,
     )
 
 

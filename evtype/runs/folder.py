@@ -21,7 +21,7 @@ MANIFEST = "run.json"
 METRICS = "metrics.csv"
 LOCK = ".lock"
 DEMO_MANIFEST, DISSECTION_MANIFEST = "demo.json", "dissection.json"
-DEMO_FILES = ("scores.csv", "patching.csv", "arms.csv", "world.json")
+DEMO_FILES = ("scores.csv", "patching.csv", "arms.csv", "weights.csv", "mirror.csv", "world.json")
 
 
 class Manifest(Settings):
@@ -105,7 +105,8 @@ def check_free(folder: Path, settings: Settings, name: str = MANIFEST) -> Manife
         if changes:
             raise EvtypeError(
                 f"{folder} holds a different run ({'; '.join(changes[:3])}). "
-                "Choose another --out, or repeat the settings that made it."
+                "Choose another --out, or repeat the settings that made it"
+                + (f", as --config {folder / name} does." if name == MANIFEST else ".")
             )
         return manifest
     if folder.exists() and (not folder.is_dir() or any(map(_is_content, folder.iterdir()))):

@@ -8,7 +8,7 @@ from evtype.runs.folder import MANIFEST, Manifest, edited, read_manifest, verify
 
 SHIPPED_FOLDER = Path(__file__).parent.parent / "shipped"
 ARMS = ("obs", "obs_probe", "probe")
-SHIPPED = (*ARMS, "cured", "partial_graph")
+SHIPPED = (*ARMS, *(f"paper_{arm}" for arm in ARMS), "cured", "partial_graph")
 MODEL, WEIGHTS = "model", "model.safetensors"
 
 RunLike = os.PathLike[str] | str

@@ -32,7 +32,7 @@ def _oriented(scores: pd.DataFrame) -> pd.Series:
 def estimates(scores: pd.DataFrame) -> pd.DataFrame:
     """Rates and means with 95% intervals, for each arm and condition."""
     parts = []
-    for (arm, condition), table in by_arm(scores):
+    for values, table in (groups := by_arm(scores)):
         real, null = (table[(table["slope_true"] == 0) == is_null] for is_null in (False, True))
         found = {name: stats.share(real["verdict"] == name) for name in ("hit", "flat", "reversed")}
         found |= {
@@ -50,7 +50,8 @@ def estimates(scores: pd.DataFrame) -> pd.DataFrame:
         rows = estimate_rows(found, len(table), false_effect=len(null), **of_real).dropna(
             subset="value"
         )
-        parts.append(rows.assign(arm=arm, condition=condition)[["arm", "condition", *rows]])
+        labels = dict(zip(groups.keys, values, strict=True))
+        parts.append(rows.assign(**labels)[[*labels, *rows]])
     return pd.concat(parts, ignore_index=True)
 
 
@@ -111,7 +112,7 @@ def audit(scores: pd.DataFrame) -> pd.DataFrame:
 
     The partial correlations ask whether its answers follow the ATE or the passive association.
     """
-    parts = [_audit(table).assign(arm=arm) for (arm, _), table in by_arm(scores)]
+    parts = [_audit(table).assign(arm=arm) for (arm, *_), table in by_arm(scores)]
     return pd.concat(parts, ignore_index=True)
 
 

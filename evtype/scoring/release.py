@@ -16,13 +16,14 @@ def summarise_release(table: pd.DataFrame) -> pd.DataFrame:
     labels = [column for column in table.columns if column not in PER_WORLD]
     require_once(table, [*labels, "world"])
     rows = []
-    for _, worlds in table.groupby(labels, sort=False, dropna=False):
+    for _, every in table.groupby(labels, sort=False, dropna=False):
+        worlds = every.dropna(subset="release")
         own = worlds["slope_recipient"]
         release = stats.mean(worlds["release"])
         pooled = stats.ratio_of_means(worlds["slope_patched"] - own, worlds["slope_donor"] - own)
         rows.append(
             {
-                **worlds[labels].iloc[0].to_dict(),
+                **every[labels].iloc[0].to_dict(),
                 **release.columns("release"),
                 **pooled.columns("ratio_of_means"),
                 "worlds": len(worlds),

@@ -16,7 +16,7 @@ from evtype.scoring.scorer import score_readers
 FLOOR_WORLDS = 1000
 SCORE_FILE = CsvOutput.of(
     "arm,condition,world,slope,slope_true,ratio_true,verdict",
-    "delta,squared_error,well_formed,n_clipped,corr,world_hash,association,family",
+    "delta,squared_error,well_formed,n_clipped,corr,world_hash,association,family,step,passive,probes",
 )
 
 
@@ -35,8 +35,10 @@ def require_once(table: pd.DataFrame, keys: list[str]) -> None:
 
 
 def by_arm(scores: pd.DataFrame) -> Any:
-    require_once(scores, ["arm", "condition", "world", "world_hash"])
-    return scores.groupby(["arm", "condition"], sort=False)
+    """Grouped by arm and condition, and by the step and the record counts if the table has them."""
+    keys = [key for key in ("arm", "step", "passive", "probes", "condition") if key in scores]
+    require_once(scores, [*keys, "world", "world_hash"])
+    return scores.groupby(keys, sort=False, dropna=False)
 
 
 def summarise(scores: pd.DataFrame) -> pd.DataFrame:

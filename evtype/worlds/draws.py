@@ -11,7 +11,7 @@ from evtype.errors import EvtypeError
 from evtype.settings import choices
 
 Domain = Literal["train", "validation", "test", "novel"]
-Purpose = Literal["size", "world", "evidence", "spare", "foreign", "picture", "mix"]
+Purpose = Literal["size", "world", "evidence", "spare", "foreign", "picture", "mix", "labels"]
 
 
 def generator(

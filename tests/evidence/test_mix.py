@@ -17,7 +17,7 @@ def stream(**mix):
 
 
 def test_the_planted_pair_gets_its_share_of_queries():
-    focused = replace(stream(pair=0.6, pair_queries=0.75), n_contexts=4000)
+    focused = replace(stream(pair=0.6, pair_queries=0.75), n_worlds=4000)
     worlds, samples = focused.worlds_at(0)[0], focused.at(0)
     on_pair = (samples.evidence.cause == worlds.cause)[:, None] & (
         samples.queries.outcome == worlds.outcome[:, None]
@@ -28,7 +28,7 @@ def test_the_planted_pair_gets_its_share_of_queries():
 
 
 def test_numbers_of_records_vary_only_until_the_set_step():
-    varied = replace(stream(passive=[0, 2], probes=[1, 3], vary_until=0.5), n_contexts=2)
+    varied = replace(stream(passive=[0, 2], probes=[1, 3], vary_until=0.5), n_worlds=2)
     counts = [(e.n_passive, e.n_probes) for e in (varied.at(step).evidence for step in range(40))]
     assert set(counts[:20]) == {(0, 1), (0, 3), (2, 1), (2, 3)} and set(counts[20:]) == {(4, 2)}
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evtype import Declared, EvidenceConfig, Family
-from evtype.evidence import MixConfig, Stream
+from evtype.evidence import MixConfig, SampleConfig, Stream
 
 # Setting either of x and y leaves the other's mean at 0; seeing it at v moves that to v / 2.
 CONFOUNDED = Declared(
@@ -24,9 +24,8 @@ def stream(worlds=CONFOUNDED, alpha=1.0, seed=0, n_contexts=2000, n_draws=3):
         evidence=evidence,
         resolution=0.5,
         seed=seed,
-        n_contexts=n_contexts,
-        n_queries=8,
-        n_draws=n_draws,
+        n_worlds=n_contexts,
+        samples=SampleConfig(draws=n_draws),
     )
 
 

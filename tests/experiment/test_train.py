@@ -132,6 +132,11 @@ CHANGES = {
     "mix.binary_worlds.effect": 5,
     "mix.binary_foreign": 1,
     "mix.teacher": "obs",
+    "mix.without_probes": 1,
+    "samples.causes": 2,
+    "samples.every_outcome": True,
+    "samples.value_sizes": [1, 2],
+    "samples.context_loss": 1,
     "model.layers": 1,
     "model.width": 8,
     "model.heads": 1,
@@ -155,6 +160,8 @@ CHANGES = {
 }
 TESTED_ELSEWHERE = (
     "prompt.templates",
+    "curriculum",
+    "samples.labels",
     "test_worlds.",
     "watch.",
     "model.context",
@@ -206,14 +213,14 @@ def test_compiled_gradients_equal_uncompiled_ones(shape):
 
 def test_only_long_runs_are_worth_compiling():
     assert not configure().should_compile(CPU)
-    assert configure("mid").should_compile(CPU) == can_compile(CPU)
+    assert configure("paper").should_compile(CPU) == can_compile(CPU)
 
 
 def test_without_a_compiler_auto_falls_back_and_true_is_refused(tmp_path):
     script = """
 import torch
 from evtype.experiment.configure import configure
-print(configure("mid").should_compile(torch.device("cpu")))
+print(configure("paper").should_compile(torch.device("cpu")))
 configure(settings={"training.compile": True}).should_compile(torch.device("cpu"))
 """
     bare = {

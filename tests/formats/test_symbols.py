@@ -66,6 +66,10 @@ def test_each_digit_carries_the_sign():
     ("order", "text"),
     [
         ("query_first", "<obs> c +1 a -2 b 0 <do> c +2 a +1 b 0 <do> b -9 c 0 a 0 <ask> c +2 a"),
+        (
+            "published",
+            "<obs> a -2 b 0 c +1 <do> c +2 a +1 b 0 c +2 <do> b -9 a 0 b -9 c 0 <ask> c +2 a",
+        ),
         ("name", "<obs> a -2 b 0 c +1 <do> c +2 a +1 b 0 <do> b -9 a 0 c 0 <ask> c +2 a"),
     ],
 )
@@ -94,8 +98,10 @@ def test_prompts_follow_the_grammar(order, text):
     def symbols(rows):
         return decode(prompts.tokens[0, prompts.mask(rows)[0]].tolist())
 
-    assert symbols("record_1") == "<do> c +2 a +1 b 0"
+    assert symbols("record_1") == "<do> c +2 a +1 b 0" + " c +2" * (order == "published")
     assert symbols("obs.variable_a") == symbols("passive.outcome") == "a -2"
-    assert symbols("probe.cause.numbers + query.tags") == "+2 0 <ask>"
-    assert symbols("others.names") == "b b b"
+    assert (
+        symbols("probe.cause.numbers + query.tags") == "+2 " * (order == "published") + "+2 0 <ask>"
+    )
+    assert symbols("others.names") == "b b b" + " b" * (order == "published")
     assert symbols("bos+last") == "<bos> a"

@@ -5,6 +5,7 @@ import pytest
 
 import evtype
 from evtype import EvtypeError
+from evtype.evidence import SampleConfig
 from evtype.scoring import LEAST_SQUARES
 
 
@@ -17,7 +18,9 @@ def run(tmp_path_factory):
 
 
 def test_it_beats_least_squares_and_a_constant_on_its_stream(run):
-    samples = replace(run.config.stream(), seed=1, n_contexts=1000, n_draws=64).at(0)
+    samples = replace(
+        run.config.stream(), seed=1, n_worlds=1000, samples=SampleConfig(draws=64)
+    ).at(0)
     own, line = (
         r(samples.evidence, samples.queries) for r in (run.reader(), LEAST_SQUARES["ls_pooled"])
     )

@@ -83,7 +83,7 @@ def test_every_analysis_runs_where_swapping_tags_moves_cells(order, monkeypatch)
     monkeypatch.setattr(classifier, "FIT_WORLDS", 40)
     battery = evtype.Battery(worlds=evtype.Family(variables=4), n_worlds=16, n_rep=1)
     # Trained weights, so that zeroing the passive records moves the slope.
-    reader = evtype.open_run("obs_probe").reader()
+    reader = evtype.open_run("paper_obs_probe" if order == "published" else "obs_probe").reader()
     reader = replace(reader, readout=Readout(reader.readout.form.replace(order=order)))
     bench = Bench(reader, battery, range(16), least=2)
     tables = {name: analyse(bench) for name, analyse in ANALYSES.items()}

@@ -110,3 +110,10 @@ def test_a_foreign_checkpoint_that_names_no_run_is_found_out(
     save_checkpoint(ours / CHECKPOINT, tensors, notes)
     with pytest.raises(EvtypeError, match="belongs to another run"):
         evtype.train(ours, settings=SETTINGS[kind])
+
+
+def test_a_run_goes_on_from_its_stored_settings_whatever_the_presets_are_now(tmp_path):
+    stopped = shutil.copytree(Path(__file__).parent / "gpt-stopped", tmp_path / "run")
+    with pytest.raises(EvtypeError, match="--config"):
+        evtype.train(stopped, preset="mid")
+    assert evtype.train(stopped, config=stopped / "run.json").step == 12

@@ -22,7 +22,7 @@ def scores_if_the_model_were(reader):
 @pytest.mark.parametrize(
     ("reader", "reversal", "release", "record_type"),
     [
-        (POOLED, "reverse the model's", "releases", "no sign that it reads"),
+        (POOLED, "reverse the model's", "releases", "no sign that the model reads"),
         (PROBES, "does not reverse", "no clear difference", "reads the type"),
         (lambda e, q: 0.9 * POOLED(e, q) + 0.1 * PROBES(e, q), "reverse the", "releases", "barely"),
         (LEAST_SQUARES["ls_passive"], "reverse the", "no clear difference", "not by trusting"),

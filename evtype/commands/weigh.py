@@ -1,0 +1,68 @@
+"""Measure how many experiments one passive record counts for."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evtype.errors import EvtypeError, explained
+from evtype.experiment.readers import battery_for, readers_by_step, with_steps
+from evtype.files import check_output
+from evtype.progress import Progress, silent
+from evtype.results import write_table
+from evtype.runs.shipped import RunLike
+from evtype.scoring import Battery, Reader
+from evtype.scoring.weight import WEIGHT_FILE, weigh_readers
+from evtype.worlds import Declared, Family, Source, load_worlds
+
+
+@explained()
+def weigh(
+    run: RunLike | Reader | Mapping[str, Reader],
+    out: str | Path | None = None,
+    *,
+    worlds: str | Path | Source | Sequence[str | Path] = ("trap", "agreeing", "unconfounded"),
+    passive: int | None = None,
+    probes: int | None = None,
+    snapshots: bool = False,
+    least_squares: bool = False,
+    wording: str | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+    **battery: Any,
+) -> pd.DataFrame:
+    """The weight of a passive record, by kind of world and by how far the records disagree.
+
+    `run` is a run, a public model, a reader, or readers by name. Contexts have `passive` passive
+    records and `probes` probes: by default the run's own numbers, or 4 and 2 if it lacks a kind.
+    `battery` takes the settings of `Battery`, such as `n_worlds`, which counts for each kind.
+    """
+    path = None if out is None else check_output(out, WEIGHT_FILE)
+    if 0 in (passive, probes):
+        raise EvtypeError("A weight compares two kinds of record; give at least one of each.")
+    sources: Any = [worlds] if isinstance(worlds, str | Path | Family | Declared) else worlds
+    batteries = {}
+    for each in sources:
+        if callable(run) or isinstance(run, Mapping):
+            own = Battery.parse({"worlds": load_worlds(each), **battery})
+        else:
+            own = battery_for(run, each, **battery)
+        counts = own.evidence.n_passive or 4, own.evidence.n_probes or 2
+        evidence = own.evidence.with_counts(
+            counts[0] if passive is None else passive, counts[1] if probes is None else probes
+        )
+        name = Path(each).stem if isinstance(each, str | Path) else "given"
+        if name in batteries:
+            raise EvtypeError(f"Two of the worlds are called {name}; give each once.")
+        batteries[name] = own.replace(evidence=evidence)
+    if not batteries:
+        raise EvtypeError("There are no worlds to weigh on; give a kind, such as trap.")
+    found = readers_by_step(run, snapshots, least_squares, wording, device, progress)
+    table = with_steps(
+        (step, weigh_readers(readers, batteries, progress)) for step, readers in found
+    )
+    table = table.assign(passive=evidence.n_passive, probes=evidence.n_probes)
+    if path:
+        write_table(table, path)
+    return table
