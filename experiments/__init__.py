@@ -10,7 +10,4 @@ RUNS = ROOT / "runs"
 
 
 # Scripts lie in a folder for each study, but each has one short name, such as `experiments.dose`.
-__path__ += [
-    str(ROOT / "experiments" / name)
-    for name in ("evidence_study", "cure_study", "graph_study", "reports")
-]
+__path__ += map(str, [*(ROOT / "experiments").glob("*_study"), ROOT / "experiments" / "reports"])

@@ -14,14 +14,16 @@ import evtype
 from evtype import stats
 from evtype.cli.console import progress_bars
 from evtype.experiment.jobs import Job, run_jobs, worker_devices
+from evtype.experiment.run import finish_run
 from evtype.experiment.training import is_finished
 from evtype.progress import Progress, silent
 from evtype.results import write_table
+from evtype.runs.folder import METRICS
 from evtype.runs.shipped import SHIPPED_FOLDER
 from evtype.scoring import LEAST_SQUARES
 from evtype.scoring.inference import estimate_rows
 from experiments import RESULTS, RUNS
-from experiments.study_runs import configs
+from experiments.study_runs import SEEDS, configs, seeded
 
 KINDS = ("trap", "agreeing", "unconfounded", "no_effect")
 PANEL = ["hit", "flat", "reversed", "false_effect", "ratio_true", "delta"]
@@ -46,16 +48,23 @@ class Lab:
     def n_worlds(self):
         return 6 if self.scale == "tiny" else 200
 
+    @property
+    def seeds(self):
+        return [seed for seed in SEEDS if seeded("obs_probe", seed) in self.configs]
+
     def folder(self, name):
         """Names with the same settings share the run of the first."""
         return self.runs / next(
             n for n, config in self.configs.items() if config == self.configs[name]
         )
 
-    def train(self, names):
+    def train(self, names, twins=True):
         """Train whichever of these runs, and of their numeric twins, are not finished."""
         wanted = [
-            each for name in names for each in (name, f"numeric-{name}") if each in self.configs
+            each
+            for name in names
+            for each in (name, f"numeric-{name}" * twins)
+            if each in self.configs
         ]
         jobs = {self.folder(n): Job(folder=self.folder(n), config=self.configs[n]) for n in wanted}
         todo = [job for job in jobs.values() if not is_finished(job.folder, job.config)]
@@ -101,9 +110,9 @@ class Lab:
             parts.append(labelled(table, run=name, worlds=kind))
         return pd.concat(parts)
 
-    def save(self, name, tables):
+    def save(self, name, tables, digits=4):
         table = pd.concat(tables) if isinstance(tables, list) else tables
-        write_table(table, self.results / f"{name}.csv", digits=4)
+        write_table(table, self.results / f"{name}.csv", digits=digits)
 
 
 def always_positive(evidence, queries):
@@ -116,9 +125,12 @@ def _work(config):
 
 
 def ship(folder, name):
-    """Put a run into the package."""
-    shutil.rmtree(SHIPPED_FOLDER / name, ignore_errors=True)
-    shutil.copytree(folder, SHIPPED_FOLDER / name, ignore=shutil.ignore_patterns(".*"))
+    """Put a run into the package. Its snapshots stay behind, and are struck from its settings."""
+    run, target = evtype.open_run(folder), SHIPPED_FOLDER / name
+    shutil.rmtree(target, ignore_errors=True)
+    config = run.config.replace(watch=run.config.watch.replace(snapshots=()))
+    finish_run(target, run.model("cpu"), config, run.step)
+    shutil.copy(run.path / METRICS, target)
 
 
 def labelled(table, **labels):

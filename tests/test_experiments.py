@@ -5,14 +5,29 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from experiments.claims import CLAIMS
-from experiments.study_runs import configs
 
-from experiments import RESULTS, cure, cure_runs, figures, gpu, graphs, ledger, study
+import evtype
+from evtype.reporting.demo_page import SHIPPED_SUMMARY
+from experiments import (
+    RESULTS,
+    cure,
+    cure_runs,
+    figures,
+    gpu,
+    graphs,
+    ledger,
+    published,
+    published_runs,
+    reach,
+    study,
+    targets,
+)
 from experiments.benchmarks.inputs import cladder_entries
+from experiments.claims import CLAIMS
 from experiments.effects import Desk
 from experiments.effects.__main__ import EXPERIMENTS, PUBLIC
 from experiments.lab import Lab
+from experiments.study_runs import configs
 from tests.helpers import ROOT
 
 
@@ -39,7 +54,7 @@ def test_the_ledger_is_that_of_the_committed_tables_and_finds_every_claim():
     text = ledger.render(RESULTS / "laptop", "laptop")
     assert text == (ROOT / "docs/replication.md").read_text("utf-8")
     elsewhere = sum("laptop" not in claim.scales for claims in CLAIMS.values() for claim in claims)
-    assert f"| not run at this scale | {elsewhere} |" in text
+    assert text.count("| not run at this scale |") == elsewhere
 
 
 @pytest.mark.parametrize(
@@ -101,3 +116,32 @@ def test_an_experiment_on_abduction_makes_its_committed_columns(name):
 
 def names(folder):
     return {path.name for path in folder.iterdir()}
+
+
+def test_the_study_in_the_papers_format_runs_at_a_tiny_scale(tmp_path):
+    published.run(
+        lab := Lab("tiny", tmp_path / "runs", tmp_path / "out", cells=published_runs.configs)
+    )
+    assert names(lab.results) >= {
+        name
+        for name in names(RESULTS / "published")
+        if not name.startswith(("mechanism", "seeds_"))
+    }
+    reach.run(lab := Lab("tiny", tmp_path / "mid", tmp_path / "reach", cells=reach.configs))
+    assert names(lab.results) == names(RESULTS / "reach")
+
+
+def test_the_shipped_runs_in_the_papers_format_meet_their_targets():
+    table = published.shipped_summary()
+    pd.testing.assert_frame_equal(
+        table, pd.read_csv(SHIPPED_SUMMARY), atol=0.011, check_dtype=False
+    )
+    rates = table.set_index(["arm", "condition"])
+    assert rates["reversed"]["paper_obs", "as_trained"] >= 0.9
+    assert rates["ratio_true"]["paper_obs", "as_trained"] <= -0.25
+    assert rates["hit"]["paper_probe", "as_trained"] >= 0.85
+    assert rates["hit"]["paper_obs_probe", "erase_obs"] >= 0.8
+    run = evtype.open_run("paper_obs_probe")
+    readers = {"ours": run.reader(), "stock": targets.through_transformers(run.path)}
+    slopes = evtype.score_readers(readers, run.config.battery(n_worlds=3))["slope"]
+    assert slopes[:3].tolist() == pytest.approx(slopes[3:].tolist(), abs=1e-5)

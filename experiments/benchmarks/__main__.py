@@ -12,6 +12,7 @@ NAMES = [
     "patching",
     "training",
     "time_to_result",
+    "paper_small",
 ]
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ ODD = {
 ROLES = {"treatment": "arm", "outcome": "score"}
 # The module of `peers` that does each command's work. The other commands have no peer.
 PEERS = {
-    **dict.fromkeys(["train", "sweep", "score", "erase", "cladder", "ask"], "llama"),
+    **dict.fromkeys(["train", "sweep", "score", "erase", "weigh", "cladder", "ask"], "llama"),
     "patch": "lens",
     "effect": "forest",
 }
@@ -61,6 +61,7 @@ def workloads(n):
         ("sweep", f"{n} cells", "sweep", [], {"out": f"sweep-{n}", **cell}),
         ("score", f"{20 * n} worlds", "score", [odd], {"n_worlds": 20 * n}),
         ("erase", f"{4 * n} worlds", "erase", [odd], {"n_worlds": 4 * n}),
+        ("weigh", f"{20 * n} worlds", "weigh", ["paper_obs_probe"], {"n_worlds": 20 * n}),
         ("patch", f"{100 * n} worlds", "patch", ["obs_probe"], {"n_worlds": 100 * n, "seed": 7}),
         ("dissect", f"{30 * n} worlds", "dissect", ["obs_probe"], dissection),
         ("cladder", f"{30 * n} models", "cladder", [odd], {"file": f"../models-{n}.json"}),
@@ -122,11 +123,9 @@ def main(out: Path = RESULTS / "commands.csv", only: str = ""):
     with tempfile.TemporaryDirectory() as scratch:
         for n in (1, 10):
             write_inputs(Path(scratch), n)
-        kept = pd.read_csv(out).to_dict("records") if only else [None] * len(loads)
-        rows = [
-            row if row and load[0] not in only.split(",") else compare(Path(scratch), *load)
-            for load, row in zip(loads, kept, strict=True)
-        ]
+        old = pd.read_csv(out).fillna({"size": ""}).to_dict("records") if only else []
+        kept = {(r["command"], r["size"]): r for r in old if r["command"] not in only.split(",")}
+        rows = [kept.get(load[:2]) or compare(Path(scratch), *load) for load in loads]
         save(rows, out)
 
 

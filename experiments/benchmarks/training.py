@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 import typer
 
+from evtype.evidence import SampleConfig
 from evtype.experiment.configure import configure
 from evtype.experiment.trainer import new_trainer
 from evtype.training.loop import fit
@@ -23,6 +24,17 @@ from experiments.benchmarks.timing import race, save
 
 # One size of world for each preset, and how many steps make a round.
 SHAPES = {"default": (5, 25), "mid": (7, 6), "paper": (8, 1)}
+# Each preset's model gets a plain stream, with one cause for each world and no curriculum.
+STREAMS = {
+    "default": {},
+    "mid": {
+        "curriculum": [],
+        "prompt.order": "name",
+        "samples": SampleConfig(queries=12),
+        "training.batch": 24,
+    },
+    "paper": {"prompt.order": "name"},
+}
 
 
 def ours(config, batches, device, compiled):
@@ -50,12 +62,12 @@ def stock(config, batches, device, dtype=torch.float32, attention=None, compiled
 
 def compare(preset, device):
     variables, n_steps = SHAPES[preset]
-    whole_run = configure(preset)
+    whole_run = configure(preset, settings=STREAMS[preset])
     changes = {"worlds.variables": variables, "test_worlds.variables": variables}
     changes["training.steps"] = n_steps if device.type == "cpu" else 200
     if device.type == "cpu" and preset == "paper":
         changes["training.batch"] = 16  # A whole batch takes several seconds, at the same rate.
-    config = configure(preset, settings=changes)
+    config = configure(preset, settings=STREAMS[preset] | changes)
     batch_at = new_trainer(config, device, compiled=False).task.batch_at
     batches = [batch_at(step) for step in range(config.training.steps)]
 

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from experiments.study_runs import SEEDS
 
 import evtype
 from evtype import stats
@@ -17,6 +16,7 @@ from evtype.scoring.inference import estimate_rows
 from evtype.worlds.binary import BinaryModel
 from experiments import cure_runs
 from experiments.lab import labelled, main, ship
+from experiments.study_runs import SEEDS
 
 CURED = [f"cured-{seed}" for seed in SEEDS]
 KINDS = {

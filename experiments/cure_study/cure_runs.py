@@ -1,10 +1,10 @@
 """The ways of training that were tried as cures, at equal compute."""
 
 import numpy as np
-from experiments.study_runs import SEEDS, TINY
 
 from evtype.experiment.configure import configure
 from evtype.training.kinds import parse_config
+from experiments.study_runs import SEEDS, TINY
 
 SCREEN_SEED, SCREEN_STEPS = 10, 6000
 TRAP_SHARES = (0.0, 0.03, 0.1, 0.25, 0.5)

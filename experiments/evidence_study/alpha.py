@@ -1,12 +1,12 @@
 """More interventional training: does it mend the direction of the answers, or only their size?"""
 
 import pandas as pd
-from experiments.study_runs import ALPHAS
 
 import evtype
 from evtype import stats
 from evtype.scoring.inference import estimate_rows
 from experiments.lab import contrasts, labelled, main
+from experiments.study_runs import ALPHAS
 
 
 def run(lab):

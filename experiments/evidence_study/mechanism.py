@@ -1,13 +1,13 @@
 """Every patching analysis on three seeds of the mixed model."""
 
 import pandas as pd
-from experiments.study_runs import SEEDS, seeded
 
 import evtype
 from evtype import stats
 from evtype.patching import ANALYSES, NoWorlds, attention_mass
 from evtype.scoring.inference import estimate_rows
 from experiments.lab import labelled, main
+from experiments.study_runs import seeded
 
 
 def _estimate(row, name):
@@ -44,7 +44,7 @@ def published_measures(bench, tables):
 
 
 def run(lab):
-    names = [seeded("obs_probe", seed) for seed in SEEDS]
+    names = [seeded("obs_probe", seed) for seed in lab.seeds]
     lab.train(names)
     found = {}
     for name in names:

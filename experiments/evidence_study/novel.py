@@ -1,9 +1,8 @@
 """Worlds with more variables than any in training."""
 
-from experiments.study_runs import SCALES
-
 import evtype
 from experiments.lab import labelled, main
+from experiments.study_runs import SCALES
 
 
 def run(lab):

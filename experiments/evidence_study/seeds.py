@@ -2,14 +2,13 @@
 
 from itertools import combinations
 
-from experiments.study_runs import MAIN, SEEDS, seeded
-
 import evtype
 from experiments.lab import labelled, main, over_floor
+from experiments.study_runs import MAIN, seeded
 
 
 def run(lab):
-    names = {arm: [seeded(arm, seed) for seed in SEEDS] for arm in MAIN}
+    names = {arm: [seeded(arm, seed) for seed in lab.seeds] for arm in MAIN}
     everyone = [name for group in names.values() for name in group]
     lab.train(everyone)
     scores = {name: lab.score(name) for name in everyone}
@@ -29,7 +28,8 @@ def run(lab):
         for one, other in combinations(group, 2)
         for label, others in (("same", scores), ("fresh", fresh))
     ]
-    lab.save("seeds_agreement", tables)
+    if tables:
+        lab.save("seeds_agreement", tables)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,7 @@
 """Training on positive effects only, against training on both signs."""
 
-from experiments.study_runs import MAIN
-
 from experiments.lab import contrasts, labelled, main
+from experiments.study_runs import MAIN
 
 SIGNS = ("positive", "balanced")
 

@@ -13,6 +13,7 @@ WITH_NUMERIC = (*ARMS, "shuffled", *(f"traps-{share:g}" for share in TRAP_SHARES
 
 # What differs between the scales. A recipe cell flips one part from that scale's default.
 SLOWER = {"training.steps": 3000}
+WEAKER = {"worlds.cause_on_outcome": [0.25, 0.6], "test_worlds.cause_on_outcome": [0.5, 1.0]}
 LAPTOP = {
     "preset": "default",
     "harder": {"worlds.variables": [5, 6, 7], "training.steps": 2000},
@@ -56,12 +57,11 @@ def seeded(arm, seed):
 
 def _changes(scale):
     """Each run's evidence type, and how it differs from the scale's preset."""
-    weaker = {"worlds.cause_on_outcome": [0.25, 0.6], "test_worlds.cause_on_outcome": [0.5, 1.0]}
     cells = {seeded(arm, seed): (arm, {"seed": seed}) for seed in SEEDS for arm in MAIN}
     cells |= {name: (name, {}) for name in ("none", "int")}
     cells |= {f"alpha-{alpha:g}": ("obs", {"evidence.alpha": alpha}) for alpha in ALPHAS}
     cells |= {
-        "probe-harder": ("probe", weaker | scale["harder"]),
+        "probe-harder": ("probe", WEAKER | scale["harder"]),
         "probe-rho": ("probe", {"worlds.rho": 0.6}),
         "probe-novel": ("probe", scale["novel"]),
         "shuffled": (

@@ -31,7 +31,8 @@ def run(lab):
             paired += [each.query("measure in ['hit', 'ratio_true']") for each in tables]
     lab.save("type_controls", rates)
     lab.save("type_controls_paired", paired)
-    lab.save("shuffled", lab.panel("shuffled"))
+    if "shuffled" in lab.configs:
+        lab.save("shuffled", lab.panel("shuffled"))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ from math import inf
 from typing import NamedTuple
 
 POSITIVE, NEGATIVE, MOST, FEW = (0, inf), (-inf, 0), (0.5, inf), (-inf, 0.5)
+# Our layer 0 starts by looking one or two tokens back, so it moves nothing out of a record.
+HEAD_START = "fixed by how layer 0 starts"
 # The follow-up's own bar for an offset that is gone.
 NO_OFFSET, AN_OFFSET = (-0.08, 0.08), (0.08, inf)
 
@@ -18,9 +20,11 @@ class Claim(NamedTuple):
     # Which row of which table measures it: "table measure key=value ...".
     where: str = ""
     scales: tuple[str, ...] = ("laptop", "paper", "tiny")
+    # Why the measurement, whatever it shows, says nothing of the claim.
+    void: str = ""
 
 
-def _arm(run, measure, table="arms"):
+def _arm(run, measure, table="published/arms"):
     return f"{table} {measure} run={run} worlds=trap arm=model"
 
 
@@ -29,7 +33,7 @@ def _pair(table, measure, first, second, more=""):
 
 
 def _dose(first, second):
-    return _pair("dose_paired", "ratio_true", first, second, "probes=4")
+    return _pair("published/dose_paired", "ratio_true", first, second, "probes=4")
 
 
 def _cladder(run, measure, grid="zero_one", arm="model"):
@@ -37,7 +41,7 @@ def _cladder(run, measure, grid="zero_one", arm="model"):
 
 
 def _patch(measure, run="obs_probe"):
-    return f"mechanism_published {measure} run={run}"
+    return f"published/mechanism_published {measure} run={run}"
 
 
 def _steer(measure, arm):
@@ -45,7 +49,9 @@ def _steer(measure, arm):
 
 
 def _seeds(measure, seed):
-    return _pair("seeds_agreement", measure, "obs_probe", f"obs_probe-seed{seed}", "contexts=same")
+    return _pair(
+        "published/seeds_agreement", measure, "obs_probe", f"obs_probe-seed{seed}", "contexts=fresh"
+    )
 
 
 def _large(size, scales):
@@ -54,7 +60,7 @@ def _large(size, scales):
         Claim(f"At {size}, the mixed model still reverses above the floor", "14 of 44", POSITIVE, _arm(mixed, "reversed_over_floor", "size"), scales),
         Claim(f"At {size}, it reverses more than the probe model", "14 of 44 against 3 of 50", POSITIVE, _pair("size_paired", "reversed", mixed, probe), scales),
         Claim(f"At {size}, the probe model's ratio is lower", "+0.072 against +0.418", NEGATIVE, _pair("size_paired", "ratio_true", probe, "probe"), scales),
-        Claim(f"At {size}, other worlds fail (rank correlation)", "0.08", (-0.3, 0.3), _pair("size_paired", "spearman", mixed, "obs_probe"), scales),
+        Claim(f"At {size}, other worlds fail (rank correlation)", "0.08", (-0.3, 0.3), _pair("size_paired", "spearman", mixed, "obs_probe"), scales, "shared contexts"),
     ]  # fmt: skip
 
 
@@ -70,12 +76,12 @@ CLAIMS = {
         Claim("Δ of `obs` is negative", "−0.100", NEGATIVE, _arm("obs", "delta")),
         Claim("Δ of `obs_probe` is positive", "+0.041", POSITIVE, _arm("obs_probe", "delta")),
         Claim("Δ of `probe` is positive", "+0.262", POSITIVE, _arm("probe", "delta")),
-        Claim("`probe` hits more than `obs`", "35 to 1", POSITIVE, _pair("arms_paired", "hit", "probe", "obs")),
-        Claim("`probe` hits more than `obs_probe`", "25 to 2", POSITIVE, _pair("arms_paired", "hit", "probe", "obs_probe")),
-        Claim("`obs_probe` hits more than `obs`", "14 to 3", POSITIVE, _pair("arms_paired", "hit", "obs_probe", "obs")),
-        Claim("A harder curriculum leaves `probe`'s hits as they are", "40 against 41", (-0.1, 0.1), _pair("arms_paired", "hit", "probe-harder", "probe")),
+        Claim("`probe` hits more than `obs`", "35 to 1", POSITIVE, _pair("published/arms_paired", "hit", "probe", "obs")),
+        Claim("`probe` hits more than `obs_probe`", "25 to 2", POSITIVE, _pair("published/arms_paired", "hit", "probe", "obs_probe")),
+        Claim("`obs_probe` hits more than `obs`", "14 to 3", POSITIVE, _pair("published/arms_paired", "hit", "obs_probe", "obs")),
+        Claim("A harder curriculum leaves `probe`'s hits as they are", "40 against 41", (-0.1, 0.1), _pair("published/arms_paired", "hit", "probe-harder", "probe")),
         Claim("`probe` trained at ρ = 0.6 mostly hits", "39 of 50", MOST, _arm("probe-rho", "hit")),
-        Claim("`probe` mostly hits with more variables than in training", "12 of 16", MOST, "novel hit run=probe-novel worlds=novel"),
+        Claim("`probe` mostly hits with more variables than in training", "12 of 16", MOST, "published/novel hit run=probe-novel worlds=novel"),
     ],
     "Interventional share, ablations and training": [
         Claim("Sign accuracy has no trend in α (α = 1 less α = 0)", "0.4 against 0.5", (-0.2, 0.2), _pair("alpha_paired", "sign_accuracy", "alpha-1", "alpha-0")),
@@ -87,22 +93,22 @@ CLAIMS = {
         Claim("Δ of `obs` falls from a tenth of training to its end", "+0.20 to −0.19", NEGATIVE, "over_training_paired delta"),
     ],
     "Seeds and size": [
-        *(Claim(f"Seed {s} of `obs_probe` reverses above the floor", f"{n}", POSITIVE, f"seeds reversed_over_floor run=obs_probe-seed{s}") for s, n in ((1, "18 of 49"), (2, "19 of 50"))),
-        Claim("Seed 1 of `probe` mostly hits", "44 of 50", MOST, "seeds hit run=probe-seed1"),
-        *(Claim(f"Slopes of seeds 0 and {s} correlate", "0.83 to 0.87", (0.7, 1), _seeds("pearson", s)) for s in (1, 2)),
-        *(Claim(f"Seed {s} shares most of seed 0's reversals", n, MOST, _seeds("reversals_shared", s)) for s, n in ((1, "14 of 18"), (2, "15 of 19"))),
-        Claim("Strong reversals persist in another seed", "11 of 11", (0.8, inf), _seeds("strong_reversals_shared", 1)),
+        *(Claim(f"Seed {s} of `obs_probe` reverses above the floor", f"{n}", POSITIVE, f"published/seeds reversed_over_floor run=obs_probe-seed{s}") for s, n in ((1, "18 of 49"), (2, "19 of 50"))),
+        Claim("Seed 1 of `probe` mostly hits", "44 of 50", MOST, "published/seeds hit run=probe-seed1"),
+        *(Claim(f"Slopes of seeds 0 and {s} correlate, on fresh contexts", "0.83 to 0.87", (0.7, 1), _seeds("pearson", s)) for s in (1, 2)),
+        *(Claim(f"Seed {s} shares most of seed 0's reversals, on fresh contexts", n, MOST, _seeds("reversals_shared", s)) for s, n in ((1, "14 of 18"), (2, "15 of 19"))),
+        Claim("Strong reversals persist in another seed, on fresh contexts", "11 of 11", (0.8, inf), _seeds("strong_reversals_shared", 1)),
         *_large("0.93B", ("paper",)),
         *_large("five times the size", ("laptop", "tiny")),
         Claim("Suppression does not grow with the correlation (rank correlation)", "p = 0.14", (-0.2, 0.2), "suppression spearman run=obs_probe"),
     ],
     "Editing the evidence": [
-        Claim("E1a: doubling the probes leaves hits as they are", "18 of 50 both ways", (-0.1, 0.1), _pair("erasure_paired", "hit", "double_probes", "as_trained")),
-        Claim("E1b: after erasure the mixed model mostly hits", "7 of 9", MOST, "erasure hit run=obs_probe condition=erase_obs"),
-        Claim("E1c: given passive records, `probe`'s answers are malformed", "none parsed", FEW, "erasure well_formed run=probe condition=add_obs"),
+        Claim("E1a: doubling the probes leaves hits as they are", "18 of 50 both ways", (-0.1, 0.1), _pair("published/erasure_paired", "hit", "double_probes", "as_trained")),
+        Claim("E1b: after erasure the mixed model mostly hits", "7 of 9", MOST, "published/erasure hit run=obs_probe condition=erase_obs"),
+        Claim("E1c: given passive records, `probe`'s answers are malformed", "none parsed", FEW, "published/erasure well_formed run=probe condition=add_obs"),
         Claim("E5: the ratio is higher with 1 passive record than with 2", "+0.472, +0.204", POSITIVE, _dose("obs_1", "obs_2")),
         Claim("E5: and with 2 than with 4", "+0.204, +0.037", POSITIVE, _dose("obs_2", "obs_4")),
-        Claim("E5: with 8, answers are malformed", "16% parsed", FEW, "dose well_formed probes=4 arm=model condition=obs_8"),
+        Claim("E5: with 8, answers are malformed", "16% parsed", FEW, "published/dose well_formed probes=4 arm=model condition=obs_8"),
         Claim("E5: scrambled records suppress less than real ones", "+0.203, +0.059", POSITIVE, _dose("scramble", "same")),
         Claim("E5: so do another world's", "+0.192, +0.059", POSITIVE, _dose("cross", "same")),
         Claim("E5: zeroed records suppress less than scrambled ones", "+0.378, +0.203", POSITIVE, _dose("zero", "scramble")),
@@ -128,15 +134,15 @@ CLAIMS = {
         Claim("And after training on both signs", "+0.36", AN_OFFSET, _cladder("balanced-probe", "offset", "plus_minus")),
     ],
     "Patching and steering": [
-        Claim("G1: passive rows carry the switch a third of the way up", "about 1.0", (0.7, inf), _patch("passive_middle")),
-        Claim("G1: in a second seed too", "0.94 to 1.04", (0.7, inf), _patch("passive_middle", "obs_probe-seed1")),
+        Claim("G1: passive rows carry the switch a third of the way up", "about 1.0", (0.7, inf), _patch("passive_middle"), void=HEAD_START),
+        Claim("G1: in a second seed too", "0.94 to 1.04", (0.7, inf), _patch("passive_middle", "obs_probe-seed1"), void=HEAD_START),
         Claim("G1: other rows do not (their largest release)", "at most 0.36", (-inf, 0.36), _patch("other_rows_most")),
         Claim("G1: nor do passive rows in the last layer, read as its input", "0.000", (-0.1, 0.1), _patch("passive_last_input")),
-        Claim("G1: the same, read as its output (fixed by construction)", "0.000", (-0.1, 0.1), _patch("passive_last_output")),
+        Claim("G1: the same, read as its output", "0.000", (-0.1, 0.1), _patch("passive_last_output"), void="fixed by construction"),
         Claim("G2: the best ninth of heads and MLPs does not suffice", "0.20", FEW, _patch("circuit_release")),
         Claim("G2: nor is it necessary", "0.14", FEW, _patch("circuit_necessity")),
         Claim("Hit worlds mostly stay hits when patched", "4 of 5", MOST, _patch("hits_stay")),
-        Claim("Attention to passive rows is higher in the first layer than mid-way", "0.48, 0.07", POSITIVE, _patch("attention_first_less_middle")),
+        Claim("Attention to passive rows is higher in the first layer than mid-way", "0.48, 0.07", POSITIVE, _patch("attention_first_less_middle"), void=HEAD_START),
         Claim("And higher in the last layer", "0.56, 0.07", POSITIVE, _patch("attention_last_less_middle")),
         Claim("Steering lowers the CLadder offset", "0.382 to 0.264", NEGATIVE, _steer("offset", "change")),
         Claim("But does not remove it", "0.264", AN_OFFSET, _steer("offset", "dose-1")),
@@ -144,6 +150,10 @@ CLAIMS = {
         Claim("A detector for when to steer never fires (we built none)", "never", scales=()),
     ],
 }  # fmt: skip
+
+
+# Each section's source.
+SOURCES = dict.fromkeys(CLAIMS, "Evidence types")
 
 
 def _numeric(text, published, holds, where):
@@ -229,3 +239,9 @@ CLAIMS |= {
         _numeric("On PSID", "13,096 to 12,975", NEGATIVE, _real("psid")),
     ],
 }  # fmt: skip
+
+
+SOURCES |= {
+    title: "Partial graphs" if title.startswith("Partial") else "Abduction"
+    for title in CLAIMS.keys() - SOURCES.keys()
+}

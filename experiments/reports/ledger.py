@@ -1,16 +1,16 @@
 """Write the replication ledger from the saved tables."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache, partial
 from math import inf, isnan
 from pathlib import Path
 
 import pandas as pd
-from experiments.claims import CLAIMS
 from jinja2 import Environment, StrictUndefined
 
 from evtype.files import write_text
 from experiments import ROOT
+from experiments.claims import CLAIMS, SOURCES
 from experiments.lab import main
 
 NOT_RUN = "not run at this scale"
@@ -66,15 +66,35 @@ def _range(holds):
     )
 
 
-def judge(claim, scale, read, unlearned):
+def format_of(claim, scale):
+    """The record format of the runs that measure a claim, if a GPT does."""
+    table = claim.where.partition(" ")[0]
+    if (
+        not table
+        or table == "floor"
+        or scale not in claim.scales
+        or table.startswith(("effects/", "graphs/"))
+    ):
+        return "–"
+    return "published" if table.startswith("published/") or scale == "paper" else "query_first"
+
+
+def judge(claim, scale, read):
     row = look_up(read, claim.where) if scale in claim.scales else None
     result = {
         "claim": claim,
+        "format": format_of(claim, scale),
         "ours": interval(row),
         "range": _range(claim.holds) if claim.holds else "–",
     }
     if row is None:
         return {**result, "n": "–", "verdict": NOT_RUN}
+    if claim.void:
+        return {**result, "n": row["n"], "verdict": "not counted", "note": f" ({claim.void})"}
+    runs = read("published/inventory" if claim.where.startswith("published/") else "inventory")
+    unlearned = {
+        name for name in runs["run"][~runs["learned"]] if not name.startswith(NEED_NOT_LEARN)
+    }
     learned = not unlearned & set(keys_of(claim.where)[1].values())
     found = verdict(row["low"], row["high"], claim.holds, learned)
     return {
@@ -88,19 +108,17 @@ def judge(claim, scale, read, unlearned):
 def render(results, scale):
     @cache
     def read(name):
+        # At other scales one set of runs measures every claim.
+        name = name if scale == "laptop" else name.removeprefix("published/")
         path = (results.parent if "/" in name else results) / f"{name}.csv"
         return pd.read_csv(path) if path.exists() else None
 
     inventory = read("inventory").set_index("run")
-    unlearned = {
-        name
-        for name in inventory.index[~inventory["learned"]]
-        if not name.startswith(NEED_NOT_LEARN)
-    }
-    sections = {
-        title: [judge(c, scale, read, unlearned) for c in claims]
-        for title, claims in CLAIMS.items()
-    }
+    sections = {title: [judge(c, scale, read) for c in claims] for title, claims in CLAIMS.items()}
+    counts = defaultdict(Counter)
+    for title, rows in sections.items():
+        for each in rows:
+            counts[SOURCES[title], each["format"]][each["verdict"]] += 1
     environment = Environment(
         undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
@@ -111,7 +129,7 @@ def render(results, scale):
     ).render(
         scale=scale,
         sections=sections,
-        counts=Counter(each["verdict"] for rows in sections.values() for each in rows),
+        counts=counts,
         inventory=inventory,
         read=read,
         ours=lambda where: interval(row(where)),

@@ -56,9 +56,9 @@ def stock_reader(run, device="auto", decoding="expectation"):
     return StockReader(model, Readout(run.config.prompt, decoding))
 
 
-score, erase, cladder, ask = (
+score, erase, weigh, cladder, ask = (
     mock.patch.object(evtype.Run, "reader", stock_reader)(command)
-    for command in (evtype.score, evtype.erase, evtype.cladder, evtype.ask)
+    for command in (evtype.score, evtype.erase, evtype.weigh, evtype.cladder, evtype.ask)
 )
 
 
