@@ -24,7 +24,10 @@ def demo(
     device: opt.Device = "auto",
     save_every: opt.SaveEvery = None,
 ) -> None:
-    """Train three small GPTs, and report whether they follow observations or experiments."""
+    """Train three small GPTs, and report whether they follow observations or experiments.
+
+    It uses the short preset, quick, unless you give --preset, --steps, --config or --set.
+    """
     print("Open", call("demo", locals(), settings=opt.assignments(settings)))
 
 

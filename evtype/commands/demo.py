@@ -49,8 +49,10 @@ def demo(
         out: The folder to fill with the runs, their tables and `report.html`.
         seed: The training seed. By default 0.
         steps: The training steps of each run. By default the preset's.
-        preset: A named set of settings, such as `paper_small` for the paper's record format.
-        config: A TOML file of settings, or a run's `run.json`. It overrides the preset.
+        preset: A named set of settings, such as `paper_small` for the paper's record format. By
+            default `quick`, or with `steps`, `config` or `settings` the longer `default`.
+        config: A TOML file of settings, or a run's `run.json`. It overrides the preset, but the
+            demo sets `evidence.type` for each of its runs.
         settings: Single settings by their dotted names, as in `{"model.width": 96}`. They override
             `config`. docs/training.md lists them all.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
@@ -67,7 +69,17 @@ def demo(
     if "evidence.type" in (settings or {}):
         raise EvtypeError("The demo trains three evidence types; use `train` to choose one.")
     flags = {arm: with_flags(settings, evidence=arm, seed=seed, steps=steps) for arm in ARMS}
-    arms = demo_folder.DemoArms(**{arm: configure_gpt(preset, config, flags[arm]) for arm in ARMS})
+
+    def arms_of(name: str | None) -> demo_folder.DemoArms:
+        return demo_folder.DemoArms(
+            **{arm: configure_gpt(name, config, flags[arm]) for arm in ARMS}
+        )
+
+    arms = arms_of(preset)
+    # The short runs were chosen for the default worlds and model, and may be too short for others.
+    # A demo that was begun at full length goes on at that length.
+    if not (preset or steps or config or settings or demo_folder.holds(out, arms)):
+        arms = arms_of("quick")
     if not (out / DEMO_MANIFEST).exists():
         refuse_idle(dict(arms).values(), preset, config)
         require_fit_teacher(arms.obs_probe)

@@ -40,8 +40,8 @@ def sweep(
     Args:
         out: The folder for the runs and for `sweep.csv`, which keeps the rows of earlier grids too.
         grid: The values to try for each setting, as in `{"model.width": [32, 64]}`.
-        preset: A named set of settings: `default`, `cured`, `paper_small`, `mid`, `paper`, `large`,
-            `numeric`, `partial_graph` or `partial_graph_paper`.
+        preset: A named set of settings: `default`, `quick`, `cured`, `paper_small`, `mid`, `paper`,
+            `large`, `numeric`, `partial_graph`, `partial_graph_stacked` or `partial_graph_paper`.
         config: A TOML file of settings, or a run's `run.json`. It overrides the preset.
         settings: Settings that all runs share, by their dotted names.
         workers: How many runs to train at once. By default one for each core or GPU.

@@ -39,8 +39,8 @@ def train(
         alpha: The share of queries in which the cause is set, and not just seen. By default 1.
         steps: The number of training steps. By default the preset's.
         seed: The seed of the starting weights and of the data. By default 0.
-        preset: A named set of settings: `default`, `cured`, `paper_small`, `mid`, `paper`, `large`,
-            `numeric`, `partial_graph`, `partial_graph_stacked` or `partial_graph_paper`.
+        preset: A named set of settings: `default`, `quick`, `cured`, `paper_small`, `mid`, `paper`,
+            `large`, `numeric`, `partial_graph`, `partial_graph_stacked` or `partial_graph_paper`.
         config: A TOML file of settings, or a run's `run.json`. It overrides the preset.
         settings: Single settings by their dotted names, as in `{"model.width": 96}`. They override
             `config`. docs/training.md lists them all.

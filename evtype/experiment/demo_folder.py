@@ -13,7 +13,14 @@ from evtype.experiment.gpt_run import GPTRunConfig
 from evtype.experiment.run import Run
 from evtype.files import PARTIAL, write_text
 from evtype.results import write_table
-from evtype.runs.folder import DEMO_FILES, DEMO_MANIFEST, Manifest, checksum, write_manifest
+from evtype.runs.folder import (
+    DEMO_FILES,
+    DEMO_MANIFEST,
+    Manifest,
+    check_free,
+    checksum,
+    write_manifest,
+)
 from evtype.scoring import noise_floor, read_scores, score_readers
 from evtype.settings import Settings
 
@@ -24,6 +31,14 @@ class DemoArms(Settings):
     obs_probe: GPTRunConfig
     obs: GPTRunConfig
     probe: GPTRunConfig
+
+
+def holds(out: Path, arms: DemoArms) -> bool:
+    """Whether a demo of these very runs has been started in `out`."""
+    try:
+        return check_free(out, arms, DEMO_MANIFEST) is not None
+    except EvtypeError:
+        return False
 
 
 def _foreign(path: Path) -> EvtypeError:

@@ -50,8 +50,8 @@ def dry_run(
     """Time a few real steps of the run that `train` would make, and write nothing.
 
     Args:
-        preset: A named set of settings: `default`, `cured`, `paper_small`, `mid`, `paper`, `large`,
-            `numeric`, `partial_graph`, `partial_graph_stacked` or `partial_graph_paper`.
+        preset: A named set of settings: `default`, `quick`, `cured`, `paper_small`, `mid`, `paper`,
+            `large`, `numeric`, `partial_graph`, `partial_graph_stacked` or `partial_graph_paper`.
         config: A TOML file of settings, or a run's `run.json`. It overrides the preset.
         settings: Single settings by their dotted names, as in `{"model.width": 96}`. They override
             `config`. docs/training.md lists them all.

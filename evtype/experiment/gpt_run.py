@@ -11,14 +11,14 @@ from torch import Tensor
 from evtype.errors import EvtypeError
 from evtype.evidence import Samples
 from evtype.experiment.lab_run import LabRunConfig, n_names
-from evtype.models.batches import TokenBatch, answer_loss, make_batch
+from evtype.models.batches import TokenBatch, answer_loss, make_batch, merged
 from evtype.models.config import ModelConfig
 from evtype.models.gpt import GPT, Block
 from evtype.models.init import new_model
 from evtype.models.llama import load_llama, save_llama
 from evtype.models.reader import ModelReader
 from evtype.models.readout import Decoding, Readout
-from evtype.training.machine import can_compile
+from evtype.training.machine import can_compile, pick_dtype
 
 # Compiling saves about a quarter of each step, and costs about 30 s for each size of world. That
 # breaks even once this many numbers of the residual stream have been computed for each size.
@@ -79,12 +79,18 @@ class GPTRunConfig(LabRunConfig):
         per_layer = 8 * shape.width + 4 * shape.mlp_width + shape.heads * length
         return n_contexts * length * per_layer * (shape.layers - 1 or 1)
 
+    def _is_float32_on_cpu(self, device: torch.device) -> bool:
+        dtype = pick_dtype(self.training.precision, device)
+        return device.type == "cpu" and dtype == torch.float32
+
     def should_compile(self, device: torch.device) -> bool:
         """Decided by the settings, not by timing, so that a resumed run decides the same."""
         asked, shape = self.training.compile, self.model
         work = self.training.steps * self.tokens_per_step() * shape.layers * shape.width
         n_shapes = sum(len(each.worlds.sizes) * each.mix.n_shapes for _, each in self.stages())
-        if asked is False or (asked == "auto" and work < WORTH_COMPILING * n_shapes):
+        # The kernels of `models.float32` are faster than what the compiler makes.
+        pays = work >= WORTH_COMPILING * n_shapes and not self._is_float32_on_cpu(device)
+        if asked is False or (asked == "auto" and not pays):
             return False
         if asked is True and not can_compile(device):
             raise EvtypeError(
@@ -94,6 +100,10 @@ class GPTRunConfig(LabRunConfig):
         return can_compile(device)
 
     def loss(self, device: torch.device, compiled: bool) -> Callable[[Any, Any], Tensor]:
+        # Merging saves a seventh of the default tokens. It changes the rounding, and the shipped
+        # runs and tables are made in bfloat16 without it; a compiler wants shapes that stay fixed.
+        if not compiled and self._is_float32_on_cpu(device):
+            return lambda model, batch: answer_loss(model, merged(batch))
         if not compiled:
             return answer_loss
         # On a CPU each size of world gets graphs of fixed shape. Code for general shapes depends on

@@ -66,7 +66,7 @@ def _tree(parents: tuple[int, ...], query: tuple[int, ...], answers: tuple[int, 
     return Tree(np.array(parents), sees.sum(1) - 1, sees, np.array(query), np.array(answers))
 
 
-def share_prefixes(prompts: Prompts, contexts_each: int) -> Prompts:
+def share_prefixes(prompts: Prompts, contexts_each: int = 1) -> Prompts:
     """Join each run of contexts into one tree, in which what they begin with alike stands once.
 
     Tokens are joined only if they are equal in every such run, so each path is still its prompt.

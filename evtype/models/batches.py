@@ -10,7 +10,7 @@ from torch import Tensor
 
 from evtype.evidence import SampleConfig, Samples
 from evtype.formats.format import Format
-from evtype.formats.tree import Tree, share_prefixes
+from evtype.formats.tree import Prompts, Tree, share_prefixes
 from evtype.models.gpt import GPT
 
 
@@ -52,6 +52,12 @@ def make_batch(samples: Samples, form: Format, config: SampleConfig | None = Non
         prompts = share_prefixes(prompts, samples.contexts_each)
     labels = counts.astype(np.float32).reshape(len(prompts.tokens), -1, n_symbols)
     return TokenBatch(prompts.tokens, labels, prompts.tree, config.context_loss if config else 0.0)
+
+
+def merged(batch: TokenBatch) -> TokenBatch:
+    """The same prompts, in which the tokens that all queries begin with stand only once."""
+    prompts = share_prefixes(Prompts(batch.tokens, batch.tree))
+    return replace(batch, tokens=prompts.tokens, tree=prompts.tree)
 
 
 def answer_loss(

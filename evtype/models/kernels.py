@@ -8,9 +8,19 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from evtype.training.layers import linear
+from evtype.models import float32
+from evtype.training.layers import rms_norm
 
 TILE = 64
+
+
+def norm(x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... d_model"]:
+    return float32.Norm.apply(x) if float32.suits(x) else rms_norm(x)
+
+
+def linear(x: Float[Tensor, "... d_in"], layer: nn.Linear) -> Float[Tensor, "... d_out"]:
+    product = float32.Product.apply if float32.suits(x) else F.linear
+    return product(x, layer.weight, layer.bias)
 
 
 def embed(tokens: Int[Tensor, "batch pos"], table: nn.Embedding, dtype: torch.dtype) -> Tensor:
@@ -55,8 +65,7 @@ def attend(
     """softmax(q kᵀ + mask) v, where `q` is scaled already."""
     n_readers, n_keys = mask.shape
     # Tiles skip most of the masked half. An uncompiled backward pass would cost what that saves.
-    tiles_pay = torch.compiler.is_compiling() or not torch.is_grad_enabled()
-    if tiles_pay and q.is_cpu and n_readers == n_keys > 2 * TILE:
+    if torch.compiler.is_compiling() and q.is_cpu and n_readers == n_keys > 2 * TILE:
         spans = pairwise([*range(0, n_readers - TILE // 2, TILE), n_readers])
         tiles = [attend(q[:, :, a:b], k[:, :, :b], v[:, :, :b], mask[a:b, :b]) for a, b in spans]
         return torch.cat(tiles, 1)

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from evtype.evidence import Evidence, Queries
-from evtype.formats.tree import Prompts
+from evtype.formats.tree import Prompts, share_prefixes
 from evtype.models.gpt import GPT
 from evtype.models.init import new_model
 from evtype.models.network import Network, gpt_network
@@ -53,7 +53,7 @@ class ModelReader:
 
     @torch.inference_mode()
     def __call__(self, evidence: Evidence, queries: Queries) -> Answers:
-        prompts = self.prompts(evidence, queries)
+        prompts = share_prefixes(self.prompts(evidence, queries))
         placed = self.model.place(prompts.tree)
         return Answers.join(
             self.answers(self.model(self.tensor(prompts.tokens[at]), *placed), evidence[at])

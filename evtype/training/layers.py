@@ -35,11 +35,6 @@ class Gated(nn.Module):
         return self.down(gated(self.gate(x), self.up(x)))
 
 
-def linear(x: Float[Tensor, "... d_in"], layer: nn.Linear) -> Float[Tensor, "... d_out"]:
-    product = F.linear if torch.is_grad_enabled() else frozen_linear
-    return product(x, layer.weight, layer.bias)
-
-
 def frozen_linear(
     x: Float[Tensor, "... d_in"], weight: Tensor, bias: Tensor | None = None, gelu: bool = False
 ) -> Float[Tensor, "... d_out"]:

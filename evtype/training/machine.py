@@ -70,6 +70,8 @@ def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
     else:
         abilities = torch.cpu.get_capabilities()
         native = bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))
+        # ONEDNN_MAX_CPU_ISA may hold the library below what the processor can do.
+        native = native and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return torch.bfloat16 if native else torch.float32
 
 

@@ -89,7 +89,7 @@ def orthogonalise(x: Float[Tensor, "matrix short long"]) -> Float[Tensor, "matri
 class StackedMuon:
     """The update of `torch.optim.Muon`, with many matrices in each product.
 
-    Matrices with the same short side are laid wide and padded with zeros, which changes no result.
+    Matrices with the same short side are laid wide and padded with zeros to make one stack.
     """
 
     def __init__(
@@ -105,6 +105,7 @@ class StackedMuon:
             by_side[min(matrix.shape)].append(matrix)
         self.rate, self.weight_decay, self.momentum = rate, weight_decay, momentum
         self.dtype, self.groups = dtype, list(by_side.values())
+        self.by_length = [_by_length(group) for group in self.groups]
         self.state: dict[str, Tensor] = {}
         first = 0  # A stack's momentum is kept under the number of its first matrix.
         for short, group in by_side.items():
@@ -115,15 +116,26 @@ class StackedMuon:
     @torch.no_grad()
     def step(self, rate_factor: float) -> None:
         rate, momentum = self.rate * rate_factor, self.momentum
-        for matrices, velocity in zip(self.groups, self.state.values(), strict=True):
+        stacks = zip(self.groups, self.by_length, self.state.values(), strict=True)
+        for matrices, by_length, velocity in stacks:
             gradient = torch.zeros_like(velocity)
             torch._foreach_copy_(_within(gradient, matrices), _take_gradients(matrices))
             nesterov = gradient.lerp_(velocity.lerp_(gradient, 1 - momentum), momentum)
-            updates = _within(orthogonalise(nesterov.to(self.dtype)).float(), matrices)
+            for alike, long in by_length:
+                unpadded = nesterov[..., :long]
+                unpadded[alike] = orthogonalise(unpadded[alike].to(self.dtype)).float()
+            updates = _within(nesterov, matrices)
             scales = [max(1, rows / columns) ** 0.5 for rows, columns in map(Tensor.size, matrices)]
             torch._foreach_mul_(updates, [-rate * scale for scale in scales])
             torch._foreach_mul_(matrices, 1 - rate * self.weight_decay)
             torch._foreach_add_(matrices, updates)
+
+
+def _by_length(matrices: list[Tensor]) -> list[tuple[Tensor, int]]:
+    """For each length of the long side, the places in the stack of the matrices that have it."""
+    lengths = torch.tensor([max(matrix.shape) for matrix in matrices])
+    places = torch.arange(len(matrices))
+    return [(places[lengths == n].to(matrices[0].device), n) for n in lengths.unique().tolist()]
 
 
 def _within(stack: Float[Tensor, "matrix short long"], matrices: list[Tensor]) -> list[Tensor]:

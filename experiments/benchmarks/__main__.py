@@ -14,6 +14,7 @@ NAMES = [
     "pairs_memory",
     "circuits",
     "training",
+    "whole_runs",
     "time_to_result",
     "paper_small",
 ]

@@ -13,8 +13,7 @@ from transformers import AutoModelForCausalLM
 
 import evtype
 from evtype.models.plain import plain_prompts
-from experiments import RESULTS
-from experiments.benchmarks.timing import race, save
+from experiments.benchmarks.timing import race, save, table_for
 
 
 @torch.inference_mode()
@@ -65,4 +64,4 @@ def compare(arm):
 
 
 if __name__ == "__main__":
-    save([compare(arm) for arm in ("obs_probe", "probe")], RESULTS / "scoring_speed.csv")
+    save([compare(arm) for arm in ("obs_probe", "probe")], table_for("scoring_speed"))

@@ -7,6 +7,8 @@ import pandas as pd
 import torch
 
 from evtype.results import write_table
+from evtype.training.machine import pick_dtype
+from experiments import RESULTS
 
 
 def race(contenders, rounds=3):
@@ -20,6 +22,18 @@ def race(contenders, rounds=3):
                 torch.cuda.synchronize()
             times[name].append(time.perf_counter() - started)
     return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def precisions(device):
+    """Emulated bfloat16 is many times slower than float32, so nobody would train in it."""
+    native = pick_dtype("auto", torch.device(device)) == torch.bfloat16
+    return ["float32", "bfloat16"] if native else ["float32"]
+
+
+def table_for(name):
+    """Timings on a processor with AVX2 and no more are kept beside the others."""
+    is_avx2 = torch.backends.cpu.get_cpu_capability() == "AVX2"
+    return RESULTS / f"{name}{'_avx2' * is_avx2}.csv"
 
 
 def save(rows, path, device="cpu"):

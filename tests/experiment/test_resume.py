@@ -3,10 +3,12 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -183,6 +185,22 @@ print([each.read_text() for each in pathlib.Path("/proc/self/task").glob("*/comm
     command = [*TORCHRUN[:-2], tmp_path / "script.py"]
     threads = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     assert threads.count("[") == 2 and "gloo" not in threads
+
+
+def test_the_demo_is_short_unless_it_is_changed_or_was_begun_at_full_length(tmp_path, monkeypatch):
+    def stop_at_once(jobs, devices, progress):
+        return [str([job.config.training.steps for job in jobs])]
+
+    def planned(folder, **options):
+        with pytest.raises(EvtypeError) as stop:
+            evtype.demo(tmp_path / folder, **options)
+        return json.loads(str(stop.value))
+
+    monkeypatch.setattr("evtype.commands.demo.run_jobs", stop_at_once)
+    assert planned("new", seed=3) == planned("new", seed=3) == [850, 650, 850]
+    assert planned("wide", settings={"model.width": 96}) == [2000, 1200, 1200]
+    shutil.copytree(Path(__file__).parents[1] / "released/demo-stopped", tmp_path / "released")
+    assert planned("released") == [2000, 1200, 1200]
 
 
 def test_a_killed_demo_goes_on(tmp_path):

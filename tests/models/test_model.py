@@ -137,12 +137,12 @@ def test_clipped_values_are_counted_and_long_prompts_refused():
         short(under("obs_8", case.evidence), case.queries)
 
 
-def test_long_prompts_read_in_tiles_give_the_logits_of_the_whole():
+def test_the_forms_for_the_compiler_give_the_same_logits_on_long_prompts():
     reader = random_reader(digits=2)
     case = next(Battery(n_worlds=1, n_rep=2).batches())
     prompts = reader.prompts(case.evidence, case.queries)
     tokens = reader.tensor(prompts.tokens)
-    with torch.no_grad():
+    with mock.patch("torch.compiler.is_compiling", return_value=True):
         tiled = reader.model(tokens, *reader.model.place(prompts.tree))
     assert tokens.shape[1] > 2 * TILE
     torch.testing.assert_close(

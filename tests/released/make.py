@@ -2,6 +2,8 @@
 
     PYTHONPATH=A_CHECKOUT_OF_THAT_COMMIT OMP_NUM_THREADS=1 python -P make.py EMPTY_FOLDER
 
+`demo-stopped` has the manifest of `evtype demo --out demo-stopped`, stopped with Ctrl-C.
+
 They stand for what users have on disk, so never make them again with later code.
 """
 
