@@ -197,7 +197,7 @@ def test_the_demo_is_short_unless_it_is_changed_or_was_begun_at_full_length(tmp_
         return json.loads(str(stop.value))
 
     monkeypatch.setattr("evtype.commands.demo.run_jobs", stop_at_once)
-    assert planned("new", seed=3) == planned("new", seed=3) == [850, 650, 850]
+    assert planned("new", seed=3) == planned("new", seed=3) == [850, 850, 750]
     assert planned("wide", settings={"model.width": 96}) == [2000, 1200, 1200]
     shutil.copytree(Path(__file__).parents[1] / "released/demo-stopped", tmp_path / "released")
     assert planned("released") == [2000, 1200, 1200]
