@@ -9,26 +9,46 @@ import evtype
 from evtype.cli import options as opt
 from evtype.cli.console import call, print_rates, print_table
 
+POOLED = {"all": "all pooled"}
+# Public models are slow, so they get fewer by default.
+NWorlds = Annotated[
+    int | None,
+    Option(help="How many worlds of each kind to draw.", show_default="200; 50 for a public model"),
+]
+NRep = Annotated[
+    int | None,
+    Option(help="How many prompts to draw for each world.", show_default="8; 4 for a public model"),
+]
+
+
+def _print_floors(batteries: list[Any]) -> None:
+    floors = {
+        (each.evidence.n_probes, evtype.noise_floor(each))
+        for each in batteries
+        if each.evidence.n_probes
+    }
+    for n_probes, floor in sorted(floors):
+        print(
+            f"Noise floor: by chance, least squares on {n_probes} experiments has the wrong sign "
+            f"in {floor:.1%} of worlds, flat ones included."
+        )
+
 
 def _scoring_command(name: str, summary: str) -> Any:
     def command(
         run: Annotated[
-            str, Argument(help="A run, or a Hugging Face causal language model by name or folder.")
+            list[str],
+            Argument(
+                help="A run's folder, a shipped run such as obs_probe, or a Hugging Face causal "
+                "language model by name or folder. Several are scored into one table."
+            ),
         ],
         out: opt.OutFile = None,
         plot: opt.Plot = None,
         conditions: opt.Conditions = None,
         worlds: opt.Worlds = None,
-        n_worlds: Annotated[
-            int | None,
-            Option(help="How many worlds to draw.", show_default="200; 50 for a public model"),
-        ] = None,
-        n_rep: Annotated[
-            int | None,
-            Option(
-                help="Prompts to average for each world.", show_default="8; 4 for a public model"
-            ),
-        ] = None,
+        n_worlds: NWorlds = None,
+        n_rep: NRep = None,
         passive: opt.Passive = None,
         probes: opt.Probes = None,
         snapshots: opt.Snapshots = False,
@@ -41,11 +61,13 @@ def _scoring_command(name: str, summary: str) -> Any:
         device: opt.Device = "auto",
     ) -> None:
         table = call(name, locals(), conditions=opt.listed(conditions), name=None)
+        from evtype.reporting.words import about_worlds  # It imports pandas, which is slow.
+
+        print(f"Verdicts on {about_worlds(table)}:")
         print_rates(evtype.summarise(table))
         if table["slope_true"].any():
             battery = opt.given(n_rep=n_rep, seed=seed, redraw=redraw, probes=probes)
-            floor = evtype.noise_floor(evtype.battery_for(run, worlds, **battery))
-            print(f"Noise floor: least squares on the experiments gets {floor:.1%} of signs wrong.")
+            _print_floors([evtype.battery_for(each, worlds, **battery) for each in run])
 
     command.__name__, command.__doc__ = name, summary
     return command
@@ -66,7 +88,9 @@ erase = _scoring_command(
 
 
 def weigh(
-    run: Annotated[str, Argument(help="A run, or a Hugging Face causal language model.")],
+    run: Annotated[
+        str, Argument(help="A run, such as obs_probe, or a Hugging Face language model.")
+    ],
     out: opt.OutFile = None,
     plot: opt.Plot = None,
     worlds: Annotated[
@@ -79,16 +103,8 @@ def weigh(
     passive: opt.Passive = None,
     probes: opt.Probes = None,
     snapshots: opt.Snapshots = False,
-    n_worlds: Annotated[
-        int | None,
-        Option(
-            help="How many worlds of each kind to draw.", show_default="200; 50 for a public model"
-        ),
-    ] = None,
-    n_rep: Annotated[
-        int | None,
-        Option(help="Prompts to average for each world.", show_default="8; 4 for a public model"),
-    ] = None,
+    n_worlds: NWorlds = None,
+    n_rep: NRep = None,
     domain: opt.Domain = "test",
     seed: opt.WorldSeed = 0,
     wording: opt.Wording = None,
@@ -97,16 +113,23 @@ def weigh(
 ) -> None:
     """Measure how many experiments one passive record counts for in a model's answers."""
     table = call("weigh", locals(), worlds=opt.listed(worlds))
-    shown = table[table["disagreement"] == "all" if snapshots else table["n_worlds"] > 0]
-    print_table(shown.drop(columns=["passive", "probes"]))
+    from evtype.scoring.weight import why_no_weight  # It imports pandas, which is slow.
+
+    shown = table.drop(columns=["passive", "probes"]).assign(no_weight=why_no_weight(table))
+    is_whole = shown["disagreement"] == "all"
     print(
-        f"Contexts have {table['passive'][0]} passive records and {table['probes'][0]} probes.\n"
-        "A weight of 1 treats the two kinds alike, and 0 ignores the passive records.\n"
-        "There is no weight if the answers are flat or unrelated to the records, or for fewer "
-        "than ten worlds.\n"
-        "The disagreement compares the slopes of lines through each kind of record in a context.\n"
-        "The fit (R²) says how well least squares with that weight predicts the model's slopes."
+        f"The weight of a passive record, in contexts of {table['passive'][0]} passive records and "
+        f"{table['probes'][0]} experiments.\n"
+        "At 1 it counts as much as an experiment, and at 0 it is ignored.\n"
+        "The fit (R²) says how well that one weight describes the answers.\n"
     )
+    print_table(shown[is_whole].drop(columns="disagreement").replace({"worlds": POOLED}))
+    if not snapshots:
+        print(
+            "\nThe same contexts, grouped by the slopes that their two kinds of record show.\n"
+            "Each row is fitted alone, so a weight above need not lie among those of its groups.\n"
+        )
+        print_table(shown[~is_whole].replace({"worlds": POOLED}))
 
 
 def dissect(
@@ -143,10 +166,10 @@ def cladder(
         Path | None, Option(help="CLadder's test-model-meta.json.", show_default="download it once")
     ] = None,
     suite: Annotated[
-        str, Option(help="confounding for that family of graphs, or families for nine of them.")
+        str, Option(help="Which causal graphs: confounding (one kind) or families (nine kinds).")
     ] = "confounding",
     grid: Annotated[
-        str, Option(help="Write binary values as zero_one or plus_minus.")
+        str, Option(help="Write binary values as 0 and 1 (zero_one) or as ±1 (plus_minus).")
     ] = "zero_one",
     n_rep: opt.NRep = 8,
     seed: Annotated[int, Option(help="The seed of the records.")] = 0,
@@ -165,7 +188,9 @@ def report(
             help="A run, finished or not, or the folder of demo, dissect, circuit or subspace."
         ),
     ],
-    out: Annotated[Path | None, Option(help="The page.", show_default="FOLDER/report.html")] = None,
+    out: Annotated[
+        Path | None, Option(help="The HTML file to write.", show_default="FOLDER/report.html")
+    ] = None,
 ) -> None:
     """Write an HTML report from the tables that are saved in a folder."""
     print(f"Open {evtype.report(folder, out)}")

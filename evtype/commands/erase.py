@@ -12,7 +12,7 @@ from evtype.runs.shipped import RunLike
 
 
 def erase(
-    run: RunLike,
+    run: RunLike | Sequence[RunLike],
     out: str | Path | None = None,
     *,
     conditions: Condition | Sequence[Condition] | None = None,
@@ -23,7 +23,7 @@ def erase(
 
     Args:
         run: A run's folder, a shipped run such as `obs_probe`, or a Hugging Face causal language
-            model by name or folder.
+            model by name or folder. Or a list of these.
         out: A CSV file for the result, which has one row for each world and condition.
         conditions: The edits of the context to score under, as for `score`. By default these are
             all the standard ones that have records to act on.

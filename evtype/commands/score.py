@@ -1,5 +1,6 @@
-"""Score a run on test worlds, as trained or with its evidence edited."""
+"""Score models on test worlds, as trained or with their evidence edited."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,27 +8,25 @@ from typing import Any
 import pandas as pd
 
 from evtype.drawing.saving import PICTURE
-from evtype.errors import explained
-from evtype.evidence import Condition, standard_conditions
-from evtype.experiment.readers import (
-    battery_for,
-    readers_by_step,
-    with_steps,
-)
+from evtype.errors import EvtypeError, explained
+from evtype.evidence import Condition, acts_on, standard_conditions
+from evtype.experiment.readers import battery_for, readers_by_step, with_steps
+from evtype.experiment.run import run_name
 from evtype.files import check_outputs
 from evtype.models.readout import Decoding
 from evtype.progress import Progress, silent
 from evtype.reporting import plots
 from evtype.results import write_table
 from evtype.runs.shipped import RunLike
-from evtype.scoring import score_readers
+from evtype.scoring import Battery, score_readers
 from evtype.scoring.summary import SCORE_FILE
+from evtype.settings import as_list
 from evtype.worlds import Source
 
 
 @explained()
 def score(
-    run: RunLike,
+    run: RunLike | Sequence[RunLike],
     out: str | Path | None = None,
     *,
     conditions: Condition | Sequence[Condition] | None = "as_trained",
@@ -47,10 +46,11 @@ def score(
 
     Args:
         run: A run's folder, a shipped run such as `obs_probe`, or a Hugging Face causal language
-            model by name or folder.
+            model by name or folder. Or a list of these, which are scored into one table.
         out: A CSV file for the result.
         conditions: Edits of the context to score under: names such as `erase_obs`, or functions
             from `Evidence` to `Evidence`. `as_trained` is no edit, and None is all standard ones.
+            Of several runs, each is scored under those edits that it has records for.
         worlds: A kind of world (`trap`, `opposed`, `agreeing`, `unconfounded` or `no_effect`), a
             TOML file, a `Family` or a `Declared`. By default the run's test worlds.
         passive: The number of passive records in each context. By default the run's.
@@ -78,18 +78,52 @@ def score(
     Example:
         evtype.summarise(evtype.score("obs_probe", conditions=["as_trained", "erase_obs"]))
     """
-    cases = battery_for(run, worlds, passive, probes, **battery)
+    runs = _listed(run, least_squares)
+    batteries = [battery_for(each, worlds, passive, probes, **battery) for each in runs]
     path, plot = check_outputs([], (out, SCORE_FILE), (plot, PICTURE))
-    if conditions is None:
-        conditions = standard_conditions(cases.evidence)
-    found = readers_by_step(run, snapshots, least_squares, wording, device, progress, decoding)
-    table = with_steps(
-        (step, score_readers(readers, cases, conditions, progress)) for step, readers in found
-    )
-    if passive is not None or probes is not None:
-        table = table.assign(passive=cases.evidence.n_passive, probes=cases.evidence.n_probes)
+    options = (snapshots, least_squares, wording, device, progress, decoding)
+    parts = []
+    for each, cases, edits in zip(runs, batteries, _shared_out(conditions, batteries), strict=True):
+        part = with_steps(
+            (step, score_readers(readers, cases, edits, progress))
+            for step, readers in readers_by_step(each, *options)
+        )
+        if passive is not None or probes is not None:
+            part = part.assign(passive=cases.evidence.n_passive, probes=cases.evidence.n_probes)
+        parts.append(part)
+    table = pd.concat(parts, ignore_index=True)
     if path:
         write_table(table, path)
     if plot:
         plots.plot(table, plot)
     return table
+
+
+def _listed(run: RunLike | Sequence[RunLike], least_squares: bool) -> list[Any]:
+    runs = list(run) if isinstance(run, list | tuple) else [run]
+    if not runs:
+        raise EvtypeError("There is nothing to score; give a run, such as obs_probe.")
+    if least_squares and len(runs) > 1:
+        raise EvtypeError("Least squares reads one run's contexts; give it with a single run.")
+    names = [run_name(each) for each in runs if isinstance(each, str | os.PathLike)]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise EvtypeError(
+            f"Two of the runs are called {twice[0]}, so their rows would be merged; rename a "
+            "folder, or score them one at a time."
+        )
+    return runs
+
+
+def _shared_out(
+    conditions: Condition | Sequence[Condition] | None, batteries: list[Battery]
+) -> list[list[Any]]:
+    """Each run's conditions. If a run or a condition would go unused, scoring refuses it."""
+    if conditions is None:
+        return [standard_conditions(each.evidence) for each in batteries]
+    given = as_list(conditions)
+    suited = [
+        [c for c in given if not isinstance(c, str) or acts_on(c, each.evidence)]
+        for each in batteries
+    ]
+    is_used = all(any(c in own for own in suited) for c in given)
+    return suited if is_used and all(suited) else [given] * len(batteries)

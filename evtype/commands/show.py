@@ -20,9 +20,7 @@ from evtype.reporting.world_figures import world_figure
 from evtype.runs.shipped import RunLike
 from evtype.scoring.scorer import consult
 from evtype.settings import as_list
-from evtype.worlds import (
-    Source,
-)
+from evtype.worlds import Source
 
 
 @explained()
@@ -55,7 +53,7 @@ def show(
         refuse_given({"layer": layers, "head": heads}, "without --attention or --text")
         return _world(run, path, **world)
     if run is None:
-        raise EvtypeError("Attention is a model's; give a run, or a public model such as gpt2.")
+        raise EvtypeError("To show attention, give a run, or a public model such as gpt2.")
     if text is None:
         text = prompts(run, **world).text(-1)
     else:

@@ -12,6 +12,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from evtype.drawing.style import BLUE, GREEN, INK, ORANGE, PINK, VERMILION
@@ -56,6 +57,26 @@ def caption(figure: Figure, text: str) -> None:
     figure.suptitle("\n".join(lines), x=0.008, ha="left", fontsize=9.5, color="#555555")
     figure.set_figheight(figure.get_figheight() + 0.17 * len(lines) + 0.1)
     figure.set_layout_engine("constrained", h_pad=0.07, w_pad=0.07)
+
+
+def add_title(figure: Figure, title: str) -> None:
+    """A heading above the caption. The layout makes room for just one, so that gets blank lines."""
+    lines = textwrap.wrap(legible(title, 300), int(8.5 * figure.get_figwidth()))
+    caption = "\n" * (2 * len(lines)) + figure.get_suptitle()
+    figure.suptitle(caption, x=0.008, ha="left", fontsize=9.5, color="#555555")
+    figure.set_figheight(figure.get_figheight() + 0.32 * len(lines))
+    top = 1 - 0.1 / figure.get_figheight()
+    figure.text(0.008, top, "\n".join(lines), va="top", fontsize=14, color=INK)
+
+
+def resize(figure: Figure, size: tuple[float, float]) -> None:
+    """The text and the dots grow or shrink as much as the tighter side does."""
+    factor = min(np.divide(size, figure.get_size_inches()))
+    for text in set(figure.findobj(Text)):
+        text.set_fontsize(float(text.get_fontsize()) * factor)
+    for line in (line for axes in figure.axes for line in axes.lines):
+        line.set_markersize(line.get_markersize() * factor)
+    figure.set_size_inches(size)
 
 
 def in_percent(axis: Axis) -> None:

@@ -1,7 +1,14 @@
 """Records as numbers: the evidence types, their edits, and the training stream."""
 
 from evtype.evidence.contexts import EvidenceConfig, EvidenceType, draw_evidence, with_spare
-from evtype.evidence.edits import CONDITIONS, Condition, condition_name, standard_conditions, under
+from evtype.evidence.edits import (
+    CONDITIONS,
+    Condition,
+    acts_on,
+    condition_name,
+    standard_conditions,
+    under,
+)
 from evtype.evidence.mix import MixConfig
 from evtype.evidence.records import Evidence, Queries, snap
 from evtype.evidence.samples import SampleConfig, Samples
@@ -9,6 +16,6 @@ from evtype.evidence.stream import QUERY_RANGE, Stream
 
 __all__ = [
     "CONDITIONS", "QUERY_RANGE", "Condition", "Evidence", "EvidenceConfig", "EvidenceType",
-    "MixConfig", "Queries", "SampleConfig", "Samples", "Stream", "condition_name", "draw_evidence",
-    "snap", "standard_conditions", "under", "with_spare",
+    "MixConfig", "Queries", "SampleConfig", "Samples", "Stream", "acts_on", "condition_name",
+    "draw_evidence", "snap", "standard_conditions", "under", "with_spare",
 ]  # fmt: skip

@@ -41,8 +41,11 @@ def is_public(run: RunLike) -> bool:
         return (path / "config.json").is_file() and not is_ours
     if not isinstance(run, str) or not HUB_NAME.fullmatch(run):
         return False
-    is_local = "/" in run and path.parent.exists()
-    return not is_local and not difflib.get_close_matches(run.lower(), SHIPPED, cutoff=0.75)
+    if "/" in run:
+        return not path.parent.exists()
+    words = {*re.split("[_-]", run.lower())}
+    shares_a_word = any(words & {*name.split("_")} for name in SHIPPED)
+    return not shares_a_word and not difflib.get_close_matches(run.lower(), SHIPPED, cutoff=0.75)
 
 
 @explained()
@@ -121,9 +124,9 @@ def readers_by_step(
     is_reader = callable(run) or isinstance(run, Mapping)
     public = not is_reader and is_public(run)  # type: ignore[arg-type]
     if wording and not public:
-        raise EvtypeError("Only a public model reads a wording; leave the wording out.")
+        raise EvtypeError("A wording is for a Hugging Face model; leave it out for this one.")
     if snapshots and (is_reader or public):
-        raise EvtypeError("Only a run has snapshots; leave them out.")
+        raise EvtypeError("Only a run that evtype trained has snapshots; leave that option out.")
     if isinstance(run, Mapping):
         yield None, beside(run, others)
     elif callable(run):

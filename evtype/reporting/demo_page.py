@@ -1,4 +1,4 @@
-"""The demo's report, from the four files that the demo saves."""
+"""The demo's report, from the tables that the demo saves."""
 
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from evtype.reporting.findings import MIXED, ScoreLookup
 from evtype.reporting.patch_figures import draw_map
 from evtype.reporting.score_figures import draw_verdicts
 from evtype.reporting.tour import Tour
+from evtype.reporting.words import CONDITION_NAMES
 from evtype.reporting.world_figures import draw_do_curve, draw_graph, draw_passive
 from evtype.results import read_table
 from evtype.runs.folder import DEMO_FILES
@@ -26,17 +27,6 @@ SCORES, PATCHING, ARMS, WEIGHTS, MIRROR, WORLD = DEMO_FILES
 SHIPPED_SUMMARY = SHIPPED_FOLDER / "paper_summary.csv"
 PAGE = "report.html"
 ARM_NAMES = {"obs": "passive only", "obs_probe": "mixed", "probe": "probes only"}
-CONDITION_NAMES = {
-    "as_trained": "as trained",
-    "erase_obs": "passive erased",
-    "zero": "passive zeroed",
-    "scramble": "passive scrambled",
-    "cross": "passive foreign",
-    "double_probes": "probes doubled",
-    "swap_tags": "tags swapped",
-    "probes_first": "probes first",
-    "mirror": "passive mirrored",
-}
 ERASURES = ["as_trained", "erase_obs", "zero", "scramble", "cross", "double_probes"]
 CONTROLS = ["as_trained", "swap_tags", "probes_first", "mirror"]
 MAPS = {

@@ -55,7 +55,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
 # Columns that a picture can do without, and that must hold numbers if they are there.
 OTHER_NUMBERS = (
     r"(\w+_)?(low|high)|random(_min|_max)?|step|removed|release|draw_error|hits?(_.+)?|flat|reversed"
-    r"|false_effect|erased_hit|ratio_true|delta|tokens_per_second|(nll|coverage)_.+"
+    r"|corr|false_effect|erased_hit|ratio_true|delta|tokens_per_second|(nll|coverage)_.+"
 )
 
 

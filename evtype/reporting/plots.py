@@ -1,6 +1,7 @@
 """One call that draws any result. Importing this module does not import matplotlib."""
 
 import os
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from evtype.drawing.saving import PICTURE, save_picture
 from evtype.errors import EvtypeError, explained
 from evtype.files import check_outputs
 from evtype.reporting.asked import Asked
+from evtype.settings import as_list
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -17,10 +19,17 @@ if TYPE_CHECKING:
 # Where a result object keeps its main table.
 TABLE_NAMES = ("rows", "edges", "scores", "table", "metrics")
 TEXT_COLUMNS = ("arm", "rows", "token", "reader_token", "source_token")
+MOST_INCHES = 50
 
 
 @explained()
-def plot(table: object, out: str | Path | None = None) -> "Figure":
+def plot(
+    table: object,
+    out: str | Path | None = None,
+    *,
+    title: str | None = None,
+    size: tuple[float, float] | None = None,
+) -> "Figure":
     """Draw a result table, choosing the picture by its columns.
 
     Args:
@@ -28,6 +37,9 @@ def plot(table: object, out: str | Path | None = None) -> "Figure":
             wrote, or a result that holds a table, such as a run or what `ask` returns.
         out: A file to save the picture in, which ends in .png, .pdf or .svg. It may replace only
             an earlier picture by evtype.
+        title: A heading to put above the picture.
+        size: The width and height in inches, such as `(13.3, 7.5)` for a slide. The text is scaled
+            with the picture.
 
     Returns:
         The matplotlib figure, which can be changed and saved again.
@@ -37,7 +49,13 @@ def plot(table: object, out: str | Path | None = None) -> "Figure":
         figure = evtype.plot(scores, "erasure.png")
     """
     (path,) = check_outputs([table], (out, PICTURE))
+    if size is not None and not _is_size(size):
+        raise EvtypeError(
+            f"size = {size!r:.40} is not allowed; give a width and a height from 1 to "
+            f"{MOST_INCHES} inches, such as (13.3, 7.5)."
+        )
     # These import matplotlib, which is slow.
+    from evtype.drawing import charts, style
     from evtype.reporting.asked_figure import curves_figure
     from evtype.reporting.kinds import figure_of
 
@@ -52,9 +70,20 @@ def plot(table: object, out: str | Path | None = None) -> "Figure":
             f"A {type(table).__name__} cannot be drawn. Give one result table, as a DataFrame or "
             'the path of a CSV file; of several, choose one, as in tables["heads"].'
         )
+    if title:
+        style.styled(charts.add_title)(figure, str(title))
+    if size is not None:
+        charts.resize(figure, size)
     if path:
         save_picture(figure, path)
     return figure
+
+
+def _is_size(size: object) -> bool:
+    sides = as_list(size)
+    return len(sides) == 2 and all(
+        isinstance(n, Real) and 1 <= float(n) <= MOST_INCHES for n in sides
+    )
 
 
 def _table_in(result: object) -> pd.DataFrame | None:

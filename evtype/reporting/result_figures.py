@@ -13,6 +13,7 @@ from evtype.drawing.text import legible, names, number, telling_apart
 from evtype.errors import EvtypeError
 from evtype.reporting.run_page import CURVES, GRAPH_CURVES
 from evtype.reporting.score_figures import draw_curve, draw_rates, draw_verdicts
+from evtype.reporting.words import CONDITION_NAMES, about_worlds
 from evtype.scoring import estimates
 
 LABELS = ["cell", "arm", "passive", "probes", "condition", "knowledge"]
@@ -25,13 +26,20 @@ TITLES = {
 }
 RATES: tuple[str, ...] = ("hit", "flat", "reversed", "false_effect", "sign_accuracy", "wrong_sign")
 RATES += ("reversed_if_negative", "reversed_if_positive")
-INTERVALS = "Error bars and bands are 95% intervals."
+
+
+def _intervals(table: pd.DataFrame) -> str:
+    return f"{'Bands' if 'step' in table else 'Error bars'} are 95% intervals."
 
 
 def _labelled(table: pd.DataFrame, within: Sequence[str] = ()) -> tuple[pd.DataFrame, str]:
     """The rows that a picture has room for, each with a `label`, and a note if some are cut."""
     keys = telling_apart(table, LABELS, [*within, "step"])
-    labels = names(table, keys or [key for key in LABELS if key in table])
+    keys = keys or [key for key in LABELS if key in table]
+    # Beside a model's name, no edit needs no mention.
+    is_beside = len(keys) > 1 and bool({"arm", "cell"} & {*keys})
+    words = CONDITION_NAMES | ({"as_trained": ""} if is_beside else {})
+    labels = names(table.replace({"condition": words}), keys)
     shown = labels.unique()[:MOST_ROWS]
     table = table.assign(label=labels)[labels.isin(shown)]
     note = f" The first {len(shown)} of {labels.nunique():,} results are shown."
@@ -66,7 +74,7 @@ def estimates_figure(table: pd.DataFrame) -> Figure:
     """A panel for each measure of `estimates`, `compare`, `agreement` or `audit`."""
     table, note = _labelled(table, ["measure"])
     figure = _dots_or_lines({str(k): v for k, v in table.groupby("measure", sort=False)}, "value")
-    charts.caption(figure, INTERVALS * ("low" in table) + note)
+    charts.caption(figure, _intervals(table) * ("low" in table) + note)
     return figure
 
 
@@ -88,10 +96,10 @@ def scores_figure(scores: pd.DataFrame) -> Figure:
         own = found.loc[found["measure"] == name, [*keys, "value", "low", "high"]]
         columns = [*keys, name, f"{name}_low", f"{name}_high"]
         summary = summary.merge(own.set_axis(columns, axis=1), how="left", on=keys)
-    return summary_figure(summary)
+    return summary_figure(summary, about_worlds(scores))
 
 
-def summary_figure(summary: pd.DataFrame) -> Figure:
+def summary_figure(summary: pd.DataFrame, worlds: str = "") -> Figure:
     """The shares of the verdicts, beside the size of the slope."""
     table, note = _labelled(summary)
     measures = [name for name in TITLES if name in table and table[name].notna().any()] or ["hit"]
@@ -107,17 +115,20 @@ def summary_figure(summary: pd.DataFrame) -> Figure:
     text = "A hit has the true sign, a reversal has the opposite one, and a flat slope is near 0. "
     if "hit" not in measures:
         text = "A false effect is a slope that is not flat, in a world where the true one is. "
-    charts.caption(figure, text + INTERVALS * ("hit_low" in table) + note)
+    arms = summary["arm"].dropna().unique() if "arm" in summary else []
+    about = [f"of {arms[0]}" if len(arms) == 1 else "", worlds and f"on {worlds}"]
+    text = f"Scores {' '.join(filter(None, about))}. " * any(about) + text
+    charts.caption(figure, text + _intervals(table) * ("hit_low" in table) + note)
     return figure
 
 
 def _verdict_bars(table: pd.DataFrame, measures: list[str]) -> Figure:
     room, height = charts.label_room(table["label"]), 1 + 0.3 * len(table)
-    figure, every = charts.panel_grid(len(measures), 3.6, height, room, sharey=True)
+    figure, every = charts.panel_grid(len(measures), 4, height, room, sharey=True)
     table = table.assign(label=[f"{n} {label}" for n, label in enumerate(table["label"])])
     for axes, name in zip(every, measures, strict=True):
         if name == "hit":
-            draw_verdicts(axes, {row["label"]: row for _, row in table.iterrows()})
+            draw_verdicts(axes, {row["label"]: row for _, row in table.iterrows()}, exact=True)
         else:
             charts.draw_dots(axes, table, name, (0, 1) if name == "ratio_true" else (0,))
         if name == "false_effect":
@@ -166,12 +177,17 @@ def weights_figure(table: pd.DataFrame) -> Figure:
         else:
             charts.draw_dots(axes, rows, "weight", (0, 1))
             axes.set_xlabel("weight of a passive record")
-        axes.set_title(legible(f"{worlds} worlds", 30))
+        axes.set_title("all these pooled" if worlds == "all" else legible(f"{worlds} worlds", 30))
     charts.legend_below(figure)
     text = "At 1, a passive record counts as much as an experiment; at 0 it is ignored. "
+    if gaps.nunique() > 1:
+        text += (
+            "The lower rows group the contexts by the slopes that their two kinds of record show. "
+            "Each row is fitted alone, so the top one need not lie among them. "
+        )
     if not np.isfinite(table["weight"]).all():
         text += "A weight that is infinite, or that could not be fitted, has no dot. "
-    charts.caption(figure, text + INTERVALS)
+    charts.caption(figure, text + _intervals(table))
     return figure
 
 

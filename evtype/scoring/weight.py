@@ -103,6 +103,13 @@ def weight_of(contexts: pd.DataFrame) -> tuple[stats.Estimate, float]:
         return stats.Estimate(*(shares.round(9) / (1 - np.abs(shares).round(6).clip(max=1)))), fit
 
 
+def why_no_weight(table: pd.DataFrame) -> pd.Series:
+    """For each row that `weight_of` gave no weight, its reason."""
+    causes = [table["n_worlds"] < MIN_WORLDS, table["fit"].isna()]
+    reasons = np.select(causes, ["too few worlds", "flat answers"], "fit could be chance")
+    return pd.Series(reasons, table.index).where(table["weight"].isna())
+
+
 def _disagree(contexts: pd.DataFrame, opposite: bool, low: float, high: float) -> pd.Series:
     seen, done = (contexts[f"{k}_xy"] / contexts[f"{k}_xx"] for k in ("passive", "probe"))
     return ((seen * done < 0) == opposite) & (seen - done).abs().between(low, high, "left")

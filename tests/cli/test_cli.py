@@ -40,6 +40,20 @@ def test_a_command_writes_what_its_python_call_returns(command, tmp_path):
     )
 
 
+def test_several_runs_are_scored_into_one_table():
+    conditions = ["as_trained", "erase_obs"]
+    table = evtype.score(["obs_probe", "probe"], conditions=conditions, n_worlds=2)
+    alone = [evtype.score("obs_probe", conditions=conditions, n_worlds=2)]
+    alone.append(evtype.score("probe", n_worlds=2))
+    pd.testing.assert_frame_equal(table, pd.concat(alone, ignore_index=True))
+    printed = invoke("score", "obs", "paper_obs", "--n-worlds=2")
+    assert "on 2 traps" in printed and "paper_obs" in printed and "floor" not in printed
+
+
+def test_weigh_says_why_a_row_has_no_weight():
+    assert invoke("weigh", "obs_probe", "--worlds=trap", "--n-worlds=2").count("too few") == 5
+
+
 def test_the_other_commands_run(tmp_path):
     assert "finished, at step 4" in invoke(
         "train", "--out", tmp_path / "run", "--steps=4", "--snapshot=2", *flags(TINY)

@@ -106,7 +106,7 @@ def test_a_mistyped_run_is_not_looked_up_on_the_hub(tmp_path, monkeypatch, tiny_
     monkeypatch.chdir(tmp_path)
     (tmp_path / "runs").mkdir()
     ours = ["runs/mine", "obs_prob", "./mine", "a/b/c", "cured", tiny_run, tiny_run.path / "model"]
-    assert not any(map(is_public, ours))
+    assert not any(map(is_public, [*ours, "paper_cured", "probe-seed1"]))
     assert is_public("gpt2") and is_public("HuggingFaceTB/SmolLM2-135M-Instruct")
 
 

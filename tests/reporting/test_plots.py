@@ -54,18 +54,31 @@ def test_scores_show_their_verdicts_and_intervals(scores):
     widths = [bar.get_width() for bar in verdicts.patches]
     summary = evtype.summarise(scores)
     assert widths == pytest.approx(summary[["hit", "flat", "reversed"]].to_numpy().T.ravel())
-    assert ticks(verdicts.yaxis) == ["as_trained", "erase_obs"]
+    assert ticks(verdicts.yaxis) == ["as trained", "passive erased"]
+    assert "of $x$ on 12 traps" in verdicts.figure.get_suptitle()
     expected = evtype.estimates(scores).query("measure == 'ratio_true'")
     assert bars(slopes) == pytest.approx(expected[["low", "high"]].to_numpy())
     assert [bar.get_width() for bar in evtype.plot(summary).axes[0].patches] == widths
+
+
+def test_a_slide_keeps_its_caption_and_the_numbers_of_narrow_shares():
+    table = pd.DataFrame({"arm": ["a"], "hit": 0.885, "flat": 0.105, "reversed": 0.01})
+    plain, slide = evtype.plot(table), evtype.plot(table, title="$x$", size=(14, 8))
+    assert [text.get_text() for text in slide.axes[0].texts] == ["88.5%", "1%"]
+    assert slide.get_suptitle().strip() == plain.get_suptitle()
+    assert slide.texts[-1].get_text() == "$x$" and [*slide.get_size_inches()] == [14, 8]
+    assert slide.axes[0].texts[0].get_fontsize() > 2 * plain.axes[0].texts[0].get_fontsize()
+    for size in (9, (0, 1), (1920, 1080), ("a", "b"), (np.nan, 2)):
+        with pytest.raises(EvtypeError, match="inches"):
+            evtype.plot(table, size=size)
 
 
 def test_steps_become_lines_and_a_reader_without_steps_a_level(scores):
     steps = [scores.assign(step=0, verdict="flat"), scores.assign(step=50)]
     axes = evtype.plot(pd.concat([*steps, scores.assign(arm="ls")])).axes[0]
     hit = evtype.summarise(scores)["hit"][1]
-    assert line(axes, "$x$, erase_obs").get_xydata().tolist() == [[0, 0], [50, hit]]
-    assert line(axes, "ls, erase_obs").get_ydata() == [hit, hit]
+    assert line(axes, "$x$, passive erased").get_xydata().tolist() == [[0, 0], [50, hit]]
+    assert line(axes, "ls, passive erased").get_ydata() == [hit, hit]
 
 
 def test_cladder_shows_answers_against_truths_and_its_audit_each_measure(scores):
