@@ -16,10 +16,16 @@ class EvtypeError(ValueError):
     """
 
 
+def quoted(value: object) -> str:
+    """A user's value as a message shows it, cut short if it is long."""
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
 def require_one_of(what: str, value: object, valid: Collection[object]) -> None:
     if value not in valid:
         choices = ", ".join(map(str, valid))
-        raise EvtypeError(f"Unknown {what} {value!r}; choose one of: {choices}.")
+        raise EvtypeError(f"Unknown {what} {quoted(value)}; choose one of: {choices}.")
 
 
 @contextmanager

@@ -16,10 +16,19 @@ from pydantic import (
     model_validator,
 )
 
-from evtype.errors import EvtypeError, explained
+from evtype.errors import EvtypeError, explained, quoted
 
 # Parsing a dotted key takes time that grows with the square of its length.
 MAX_FILE_BYTES, MAX_LINE_BYTES = 1_000_000, 10_000
+
+# In place of those of pydantic's messages that speak of Python's types.
+RULES = {
+    "missing": "the list has too few entries",
+    "too_short": "the list needs {min_length} or more entries",
+    "too_long": "the list may have at most {max_length} entries",
+    "tuple_type": "it must be a list, as in [1, 2]",
+    **dict.fromkeys(["dict_type", "model_type"], "it must be a table of names and values"),
+}
 
 T = TypeVar("T")
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -55,7 +64,9 @@ class Settings(BaseModel):
         for key in (key for key in given if key not in fields):
             close = difflib.get_close_matches(str(key).lower(), fields, n=1)
             hint = f"Did you mean {close[0]!r}? " if close else ""
-            raise ValueError(f"Unknown setting {key!r}. {hint}Valid here: {', '.join(fields)}.")
+            raise ValueError(
+                f"Unknown setting {quoted(key)}. {hint}Valid here: {', '.join(fields)}."
+            )
         return {key: _spelled(v, _words(fields[key].annotation)) for key, v in given.items()}
 
     @classmethod
@@ -105,10 +116,11 @@ def _explain(error: ValidationError) -> str:
     place = ".".join(part for part in path if isinstance(part, str) and part.isidentifier())
     if fault["type"] == "value_error":
         return (f"In [{place}]: " if place else "") + str(fault["ctx"]["error"])
-    if fault["type"] == "missing":
+    if fault["type"] == "missing" and isinstance(fault["loc"][-1], str):
         return f"The setting {place} is missing; add it."
-    rule = fault["msg"].replace("Input should", "it must")
-    return f"{place} = {fault['input']!r} is not allowed: {rule}."
+    rule = RULES.get(fault["type"], "").format(**fault.get("ctx", {}))
+    rule = rule or fault["msg"].replace("Input should", "it must").split(", unable to")[0]
+    return f"{place} = {quoted(fault['input'])} is not allowed: {rule}."
 
 
 def ordered(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -152,6 +164,11 @@ def nest(dotted: Mapping[str, Any]) -> dict[str, Any]:
         table = nested
         for section in sections:
             inner = table.get(section, {})
+            if isinstance(inner, Settings):
+                raise EvtypeError(
+                    f"{section} is given as an object, so give {key} to that object, as in "
+                    f"{type(inner).__name__}({name}={quoted(value)})."
+                )
             if not isinstance(inner, Mapping):
                 raise EvtypeError(f"{key} is inside {section}, which is also set whole; drop one.")
             table[section] = dict(inner)

@@ -23,14 +23,20 @@ PICTURE, PAGE_FILE = Output(tuple(METADATA), SIGNATURE), Output((".html", ".htm"
 
 
 def save_picture(figure: "Figure", path: str | Path) -> None:
+    # Drawn first, since a process that is killed while it has a draft leaves that behind.
+    drawn = _drawn(figure, Path(path).suffix.lower(), dpi=150)
     with atomically(Path(path)) as draft:
-        figure.savefig(draft, dpi=150, metadata=METADATA[draft.suffix.lower()])
+        draft.write_bytes(drawn)
+
+
+def _drawn(figure: "Figure", suffix: str, dpi: int) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=suffix[1:], dpi=dpi, metadata=METADATA[suffix])
+    return buffer.getvalue()
 
 
 def _data_uri(figure: "Figure") -> str:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=170, metadata=METADATA[".png"])
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return "data:image/png;base64," + base64.b64encode(_drawn(figure, ".png", dpi=170)).decode()
 
 
 def _cell(value: object) -> str:

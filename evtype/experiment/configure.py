@@ -10,6 +10,7 @@ from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence import EvidenceConfig
 from evtype.experiment.gpt_run import GPTRunConfig
 from evtype.experiment.lab_run import TRAINING_WORLDS
+from evtype.formats.format import IDLE_ORDER
 from evtype.runs.folder import MANIFEST, read_manifest
 from evtype.settings import Settings, flatten, nest, read_toml
 from evtype.training.kinds import RunConfig, config_class, model_kind
@@ -41,7 +42,10 @@ def configure(
     own = presets[-1].get("arms", {}).get(str(arm or EvidenceConfig().type).strip().lower(), {})
     layers = [*({k: v for k, v in each.items() if k != "arms"} for each in presets), own, *chosen]
     kind = config_class(given)
-    return kind.parse(reduce(_lay_over, layers, kind.defaults(given))).buildable()
+    resolved = kind.parse(reduce(_lay_over, layers, kind.defaults(given)))
+    if "prompt.order" in dotted and dict(resolved)["prompt"].templates:
+        raise EvtypeError(IDLE_ORDER)
+    return resolved.buildable()
 
 
 def configure_gpt(

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -42,7 +42,7 @@ class Run(Generic[C]):
     """
 
     path: Path
-    config: C
+    config: C = field(repr=False)  # It would fill a screen.
     step: int
 
     def __fspath__(self) -> str:

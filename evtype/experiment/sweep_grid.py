@@ -17,6 +17,7 @@ from evtype.experiment.configure import WORLD_KEYS
 from evtype.experiment.jobs import Job
 from evtype.experiment.sweep_scores import read_summary
 from evtype.experiment.training import is_finished
+from evtype.formats.format import Format
 from evtype.runs.folder import digest
 from evtype.settings import flatten
 
@@ -36,7 +37,9 @@ def combinations(
         )
     points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     for key, values in grid.items():
-        if repeated := [text for text, n in Counter(map(str, values)).items() if n > 1]:
+        if repeated := [
+            text for text, n in Counter(str(_named(v)) for v in values).items() if n > 1
+        ]:
             raise EvtypeError(f"The grid gives {key} = {repeated[0]} twice; give it once.")
     # A setting that the grid replaces would do nothing. Single ones go over a file of worlds.
     for name, key in itertools.product([*settings, *flatten(settings)], grid):
@@ -55,9 +58,19 @@ def require_distinct(jobs: Mapping[str, Job]) -> None:
             )
 
 
+def _named(value: Any) -> Any:
+    """A format goes by its class and by the fields that it changes. Other values stay."""
+    if not isinstance(value, Format):
+        return value
+    changed = value.model_dump(mode="json", exclude_defaults=True)
+    if value.templates:
+        changed["templates"] = digest(value.templates)[:8]
+    return "-".join([type(value).__name__, *(f"{key}={v}" for key, v in changed.items())])
+
+
 def _folder_name(point: Mapping[str, Any]) -> str:
     """The same whatever the order of the grid, and distinct even where characters are dropped."""
-    text = ",".join(f"{key}={point[key]}" for key in sorted(point))
+    text = ",".join(f"{key}={_named(point[key])}" for key in sorted(point))
     safe = re.sub(r"[^\w.,=-]+", "_", text)[:120]
     return safe if safe == text else f"{safe}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
@@ -68,7 +81,8 @@ def is_done(job: Job) -> bool:
 
 def rows_of(out: Path, name: str, point: Mapping[str, Any], error: str | None) -> pd.DataFrame:
     values = {
-        k: json.dumps(v) if isinstance(v, list | tuple | dict) else v for k, v in point.items()
+        k: json.dumps(v) if isinstance(v, list | tuple | dict) else _named(v)
+        for k, v in point.items()
     }
     about = {"cell": name, "status": "failed" if error else "finished", "error": error, **values}
     if error:

@@ -1,13 +1,13 @@
 """The one object that writes evidence as tokens, and says what each position is."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from evtype.errors import EvtypeError
+from evtype.errors import EvtypeError, quoted
 from evtype.evidence import Evidence, Queries
 from evtype.formats import grammars
 from evtype.formats.grammars import Order, Query, Record
@@ -21,12 +21,17 @@ from evtype.formats.templates import (
     SOURCE,
     Tables,
     every_record,
+    examples,
     tabulate,
 )
 from evtype.formats.tree import Prompts, Tree, grow_tree
 from evtype.formats.vocabulary import FIRST_NAME, NUMERALS, SYMBOLS, ZERO
 from evtype.settings import Settings
 
+IDLE_ORDER = (
+    "prompt.order chooses among the built-in formats, and these settings have a format of your "
+    "own. Leave it out, or drop your format with prompt.templates = []."
+)
 NO_DIGITS = np.zeros((1, 1, 0), dtype=np.int64)
 
 
@@ -52,6 +57,32 @@ class Format(Settings):
     digits: int = Field(default=1, ge=1, le=15)
     order: Order = "query_first"
     templates: tuple[tuple[str, str], ...] = Field(default=(), repr=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_names(cls, given: Any) -> Any:
+        if isinstance(given, str | type):
+            raise ValueError(
+                f"{quoted(given)} is not a format. Choose a built-in one with prompt.order. Give "
+                "your own as an instance in Python, or take it from a run with --config "
+                "RUN/run.json."
+            )
+        return given
+
+    @model_validator(mode="after")
+    def _check_templates(self) -> Self:
+        if self.templates and self.order != "query_first":
+            raise ValueError(IDLE_ORDER)
+        if wrong := [word for word in self.symbols if not word.isprintable()]:
+            raise ValueError(f"The word {quoted(wrong[0])} cannot be printed; use another.")
+        return self
+
+    def __repr_args__(self) -> Any:
+        shown = dict(super().__repr_args__())
+        if self.templates:
+            del shown["order"]
+            shown["own"] = examples(self.templates)
+        return shown.items()
 
     def record(self, record: Record) -> str:
         """The text of one record. Its length may depend on its kind and size, but not its values.
@@ -90,21 +121,23 @@ class Format(Settings):
             evtype.Format().as_data(5)
         """
         if type(self) is Format:
+            if self.templates:
+                _tables(self, most_variables)  # It refuses a size that was not stored.
             return self
         shapes = [each for n in range(2, most_variables + 1) for each in every_record(n)]
         texts = {key: self.record(record) for key, _, record in shapes}
         texts |= {key: self.query(query) for key, query in QUERIES.items()}
         if not all(isinstance(text, str) for text in texts.values()):
             raise EvtypeError(f"{type(self).__name__}'s record and query must each return a str.")
-        own = {name: getattr(self, name) for name in Format.model_fields}
-        return Format.parse(own | {"templates": tuple(texts.items())})
+        templates = tuple(texts.items())
+        return Format(resolution=self.resolution, digits=self.digits, templates=templates)
 
     # Numbers and symbols.
 
     @property
     def symbols(self) -> tuple[str, ...]:
         """The vocabulary: the 41 built-in symbols, then any others that the templates use."""
-        return _symbols(self)
+        return _symbols(self.templates)
 
     @property
     def max_count(self) -> int:
@@ -308,15 +341,19 @@ def _tables(form: Format, n_variables: int) -> Tables:
     stored = dict(form.templates)
 
     def text_of(key: str, shape: Record | Query) -> str:
-        if stored and key not in stored:
-            raise EvtypeError(f"This run's format has no records of {n_variables} variables.")
-        own = form.record(shape) if isinstance(shape, Record) else form.query(shape)
-        return stored.get(key, own)
+        if not stored:
+            return form.record(shape) if isinstance(shape, Record) else form.query(shape)
+        if key not in stored:
+            raise EvtypeError(
+                f"This format was stored without records of {n_variables} variables. Train from "
+                f"the script that has its class, with worlds.names = {n_variables} or more."
+            )
+        return stored[key]
 
     return tabulate(text_of, form._opening(), form._split, n_variables, form.digits)
 
 
 @lru_cache(maxsize=32)
-def _symbols(form: Format) -> tuple[str, ...]:
-    used = " ".join(PLACEHOLDER.sub(" ", text) for _, text in form.templates).split()
+def _symbols(templates: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
+    used = " ".join(PLACEHOLDER.sub(" ", text) for _, text in templates).split()
     return tuple(dict.fromkeys([*SYMBOLS, *used]))

@@ -2,19 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
-from evtype.errors import EvtypeError
+from evtype.errors import EvtypeError, quoted
 from evtype.evidence.records import KINDS
 from evtype.formats.grammars import Cell, Query, Record
 from evtype.formats.layout import NAME, NOTHING, NUMBER, TAG
 
-PLACEHOLDER = re.compile(r"\{(name|number)([0-9]+)\}")
+PLACEHOLDER = re.compile(r"\{(name|number)([0-9]{1,9})\}")
 CELLS = tuple(Cell(f"{{name{column}}}", f"{{number{column}}}") for column in range(16))
 QUERIES = {f"query {int(seen)}": Query(seen, CELLS[0], CELLS[1].name) for seen in (False, True)}
 # What a table says of each token. Its source counts through a record's names, then its digits; a
@@ -42,6 +42,16 @@ def every_record(n_variables: int) -> Iterator[tuple[str, tuple[int, int, int], 
             yield f"{kind} {n_variables} {target} {cause}", (number, target, cause), record
 
 
+def examples(templates: Iterable[Sequence[str]]) -> list[str]:
+    """A passive record, an experiment and a query of a stored format, for people to read."""
+    values = {"{name0}": "a", "{number0}": "+2", "{name1}": "b", "{number1}": "-1"}
+    return [
+        PLACEHOLDER.sub(lambda found: values.get(found[0], found[0]), text)
+        for key, text in templates
+        if key in ("passive 2 -1 0", "experiment 2 0 0", "query 0")
+    ]
+
+
 def tabulate(
     text_of: Callable[[str, Record | Query], str],
     opening: str,
@@ -61,7 +71,9 @@ def tabulate(
                 found.append((~words.setdefault(word, len(words)), TAG, NOTHING, n_words))
                 n_words += 1
             if role and int(cell) >= n_cells:
-                raise EvtypeError(f"There is no variable {cell} for {text!r}; use the given cells.")
+                raise EvtypeError(
+                    f"There is no variable {cell} for {quoted(text)}; use the given cells."
+                )
             if role:
                 # A cell written twice counts from the end, so that a header is the extra one.
                 column, slot = int(cell), 2**13 + 2**9 * to_come[role, cell] + 32 * int(cell)
@@ -82,7 +94,7 @@ def tabulate(
     for kind, each in [*shapes.values(), *(("query", each) for each in queries)]:
         if not len(each) or lengths.setdefault(kind, len(each)) != len(each):
             raise EvtypeError(
-                f"In this format, a {kind} of {n_variables} variables is empty or varies in "
+                f"With {n_variables} variables, this format's {kind} text is empty or varies in "
                 "length. Its length may depend only on its kind and the number of variables."
             )
     records = np.full(

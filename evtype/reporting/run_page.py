@@ -7,6 +7,7 @@ import pandas as pd
 
 from evtype.drawing.saving import render_page
 from evtype.drawing.style import single
+from evtype.formats.templates import examples
 from evtype.reporting.score_figures import draw_curve, draw_rates
 from evtype.settings import flatten
 
@@ -28,6 +29,14 @@ def columns_drawn(settings: Mapping[str, Any]) -> list[str]:
     return [*GRAPH_CURVES] if "prior" in settings else [*CURVES, "hit", "reversed"]
 
 
+def _as_shown(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A user's own format is shown by example, in place of the order that it replaces."""
+    flat = flatten(settings)
+    if templates := flat.pop("prompt.templates", None):
+        flat["prompt.order"] = f"None. The run has its own format: {' '.join(examples(templates))}"
+    return flat
+
+
 def render(
     name: str, settings: Mapping[str, Any], saved_at: int | None, metrics: pd.DataFrame
 ) -> str:
@@ -47,5 +56,5 @@ def render(
         last=metrics.iloc[-1].to_dict() if is_measured else {},
         rates=single(draw_rates, metrics, size=(5.6, 3.4)) if has_rates else None,
         curves=curves,
-        settings=flatten(settings),
+        settings=_as_shown(settings),
     )

@@ -98,7 +98,9 @@ def check_free(folder: Path, settings: Settings, name: str = MANIFEST) -> Manife
         stored = type(settings).parse(manifest.settings, folder / name)
         old, new = (flatten(each.model_dump(mode="json")) for each in (stored, settings))
         changes = [
-            f"{key} is {old.get(key)!s:.80} there and {new.get(key)!s:.80} here"
+            "the record format differs"
+            if key == "prompt.templates"
+            else f"{key} is {old.get(key)!s:.80} there and {new.get(key)!s:.80} here"
             for key in {**old, **new}
             if old.get(key) != new.get(key)
         ]

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from evtype.errors import quoted
 from evtype.settings import Settings
 from evtype.worlds.draws import Draws, step_draws
 from evtype.worlds.equations import CONSTANT, NOISE, Terms, parse_equation
@@ -60,7 +61,7 @@ class Declared(Settings):
     def _require_equation(self, name: str) -> None:
         if name not in self.equations:
             declared = ", ".join(self.equations)
-            raise ValueError(f"{name!r} has no equation; add one, or use one of: {declared}.")
+            raise ValueError(f"{quoted(name)} has no equation; add one, or use one of: {declared}.")
 
     @property
     def sizes(self) -> tuple[int, ...]:

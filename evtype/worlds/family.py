@@ -92,6 +92,8 @@ class Family(Settings):
     def _check(self) -> Self:
         if not sum(self.kind.values()) > 0:
             raise ValueError('No kind of world has any weight; set, for example, kind = "trap".')
+        if sum(self.kind.values()) == np.inf:
+            raise ValueError("The weights of the kinds are too large to add up; scale them down.")
         check_names(max(self.sizes), self.names)
         return self
 

@@ -13,6 +13,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import evtype
 from evtype import Battery, EvidenceConfig, EvtypeError, Family, Format
 from evtype.evidence import under
+from evtype.experiment.configure import configure
+from evtype.experiment.sweep_grid import combinations
 from evtype.models.plain import plain_prompts
 from evtype.patching import Site, Transplant
 from tests.helpers import TINY, cli
@@ -76,7 +78,7 @@ def test_a_run_in_an_own_format_opens_without_its_code(run):
     assert result.returncode == 0 and result.stdout.count("set ") >= 2 and " ? " in result.stdout
     again = evtype.train(run.path, steps=20, settings=TINY | {"prompt": Ragged()})
     assert again.config == run.config
-    with pytest.raises(EvtypeError, match="holds a different run") as refusal:
+    with pytest.raises(EvtypeError, match="the record format differs") as refusal:
         evtype.train(run.path, steps=20, settings=TINY)
     assert len(str(refusal.value)) < 600
 
@@ -109,6 +111,7 @@ def test_an_own_format_is_patched_by_rows(run):
         (lambda self, record: [record.kind], "must each return a str"),
         (lambda self, record: "", "is empty or varies"),
         (lambda self, record: "x " * record.cells.index(record.cause) + "y", "varies in length"),
+        (lambda self, record: "\ud800", "cannot be printed"),
         (lambda self, record: "{name9}", "no variable 9"),
     ],
 )
@@ -146,3 +149,28 @@ def test_a_records_kind_follows_an_edit_of_its_target():
         under("swap_tags", batch.evidence).kind[0].tolist() == ["experiment"] * 4 + ["passive"] * 2
     )
     assert set(under(lambda e: e.target.fill(-1) or e, batch.evidence).kind.flat) == {"passive"}
+
+
+def test_a_stored_format_shows_itself_and_refuses_what_it_cannot_do(run):
+    assert "'set a +2 : -1=b +2=a ;'" in repr(run.config.prompt)
+    assert "query_first" not in repr(run.config.prompt)
+    assert "set a +2 : -1=b" in evtype.report(run).read_text("utf-8")
+    stored = run.path / "run.json"
+    for settings, message in [
+        ({"prompt.order": "published"}, "drop your format"),
+        ({"prompt.order": "query_first"}, "drop your format"),
+        ({"worlds.names": 6}, "the script that has its class"),
+        ({"prompt": "mine.Ragged"}, "as an instance in Python"),
+        ({"prompt": Ragged(), "prompt.digits": 2}, r"Ragged\(digits=2\)"),
+    ]:
+        with pytest.raises(EvtypeError, match=message):
+            configure(None, stored, settings)
+    dropped = configure(None, stored, {"prompt.order": "name", "prompt.templates": []})
+    assert dropped.prompt == Format(order="name")
+
+
+def test_a_sweep_tells_formats_apart():
+    formats = [Ragged(), Ragged(digits=2), Format(), Ragged().as_data(2), Ragged().as_data(3)]
+    cells = [*combinations({"prompt": formats}, {})]
+    assert cells[:3] == ["prompt=Ragged", "prompt=Ragged-digits=2", "prompt=Format"]
+    assert len(cells) == 5
