@@ -1,6 +1,7 @@
 """Result tables on disk."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,13 +48,30 @@ def read_table(path: Path, text: Sequence[str] = (), numbers: Sequence[str] = ()
         types = dict.fromkeys(text, "str") | dict.fromkeys(numbers, "float64")
         table = pd.read_csv(path, dtype=types).dropna(how="all")
     except (OSError, ValueError) as error:
-        raise EvtypeError(f"{path} cannot be read ({str(error).strip()}). {mend}") from None
+        raise EvtypeError(f"{path} cannot be read ({str(error).strip():.200}). {mend}") from None
     if missing := [name for name in types if name not in table]:
         raise EvtypeError(
             f"{path} has no column {missing[0]!r}; it must be comma-separated, with its header on "
             f"the first line, as evtype wrote it. {mend}"
         )
     return table
+
+
+@contextmanager
+def blamed_on(name: str) -> Iterator[None]:
+    """Turn a failure to draw a user's table into a message that names it.
+
+    Columns are checked first, but edited rows can contradict each other in too many ways to list.
+    """
+    try:
+        yield
+    except EvtypeError:
+        raise
+    except (ValueError, LookupError, TypeError, ArithmeticError) as error:
+        raise EvtypeError(
+            f"{name} cannot be drawn ({error!r:.200}). If it was edited or cut short, restore it, "
+            "or run the command that made it again."
+        ) from error
 
 
 def amount(value: float) -> str:

@@ -25,7 +25,9 @@ Worlds = Annotated[
 ]
 NWorlds = Annotated[int, Option(help="How many worlds (random causal systems) to draw.")]
 NRep = Annotated[int, Option(help="How many independent prompts to average for each world.")]
-Domain = Annotated[str, Option(help="The split of worlds: test, validation or novel.")]
+Domain = Annotated[
+    str, Option(help="The split to draw worlds from: test, validation or novel (a third one).")
+]
 WorldSeed = Annotated[int, Option(help="The seed of the worlds.")]
 Among = Annotated[
     str,
@@ -84,10 +86,12 @@ Preset = Annotated[
     str | None,
     Option(
         help="A named set of settings: default, paper_small, cured, mid, paper, large, numeric, "
-        "partial_graph or partial_graph_paper."
+        "partial_graph, partial_graph_stacked or partial_graph_paper."
     ),
 ]
-Config = Annotated[Path | None, Option(help="A TOML file of settings, or a run's run.json.")]
+Config = Annotated[
+    Path | None, Option(help="A TOML file of settings, or the run.json of a run to copy them from.")
+]
 Set = Annotated[
     list[str] | None,
     Option(

@@ -125,5 +125,5 @@ def _shared_out(
         [c for c in given if not isinstance(c, str) or acts_on(c, each.evidence)]
         for each in batteries
     ]
-    is_used = all(any(c in own for own in suited) for c in given)
-    return suited if is_used and all(suited) else [given] * len(batteries)
+    unused = [c for c in given if not any(c in own for own in suited)]
+    return [unused or own or given for own in suited]

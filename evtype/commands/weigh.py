@@ -83,6 +83,8 @@ def weigh(
         name = Path(each).stem if isinstance(each, str | Path) else "given"
         if name in batteries:
             raise EvtypeError(f"Two of the worlds are called {name}; give each once.")
+        if name == "all":
+            raise EvtypeError(f"The table uses the name all for pooled worlds; rename {each}.")
         batteries[name] = own.replace(evidence=evidence)
     if not batteries:
         raise EvtypeError("There are no worlds to weigh on; give a kind, such as trap.")

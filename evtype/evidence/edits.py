@@ -20,7 +20,9 @@ Condition = str | Callable[[Evidence], Evidence]
 
 def _spare(evidence: Evidence) -> Spare:
     if evidence.spare is None:
-        raise EvtypeError("This condition needs spare records; use evidence drawn by a Battery.")
+        raise EvtypeError(
+            "This condition needs further records from the same worlds; use a Battery's evidence."
+        )
     return evidence.spare
 
 

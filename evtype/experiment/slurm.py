@@ -41,7 +41,7 @@ def run_on_slurm(
         raise EvtypeError(f"Slurm's time = {options['time']!r}; give whole minutes, such as 240.")
     for name in ("nodes", "ntasks_per_node"):
         if options.get(name, 1) != 1:
-            raise EvtypeError(f"A cell is trained by one process; leave out Slurm's {name}.")
+            raise EvtypeError(f"A sweep trains each run in one process; leave out Slurm's {name}.")
     if not jobs:
         return []
     try:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -13,6 +14,7 @@ from evtype.reporting import circuit_figures, dissection_figures, result_figures
 from evtype.reporting.asked_figure import curves_figure
 from evtype.reporting.attention_figure import attention_figure
 from evtype.reporting.scan_figures import scan_figure
+from evtype.results import blamed_on
 from evtype.scoring import summarise_release
 
 
@@ -58,6 +60,8 @@ OTHER_NUMBERS = (
     r"|corr|false_effect|erased_hit|ratio_true|delta|tokens_per_second|(nll|coverage)_.+"
 )
 
+AXES = ("n_edges", "rank", "size")
+
 
 @styled
 def figure_of(table: pd.DataFrame, name: str = "The table") -> Figure:
@@ -69,13 +73,22 @@ def figure_of(table: pd.DataFrame, name: str = "The table") -> Figure:
             f"{', '.join(map(str, table))[:200] or 'none'}. Give a table from a command such as "
             "score or patch, or its summary, with all of its columns."
         )
-    return KINDS[kind](checked(table, kind, name))
+    with blamed_on(name):
+        return KINDS[kind](checked(table, kind, name))
+
+
+def _goes_with(column: str, table: pd.DataFrame) -> list[str]:
+    if f"{column}_low" in table or f"{column}_high" in table:
+        return [f"{column}_low", f"{column}_high"]
+    return ["hits_unpatched", "hit_worlds"] if column == "hits_patched" else []
 
 
 def checked(table: pd.DataFrame, kind: str, name: str) -> pd.DataFrame:
     """A copy of the table, which has the columns of this `kind` and numbers where it should."""
     table = table.reset_index(drop=True).rename(columns=str)
-    if missing := [column for column in kind.replace("#", "").split() if column not in table]:
+    needed = kind.replace("#", "").split()
+    needed += [other for column in table for other in _goes_with(column, table)]
+    if missing := [column for column in needed if column not in table]:
         raise EvtypeError(f"{name} has no column {missing[0]!r}; give it as evtype wrote it.")
     if table.empty:
         raise EvtypeError(f"{name} has no rows, so there is nothing to draw.")
@@ -90,5 +103,7 @@ def checked(table: pd.DataFrame, kind: str, name: str) -> pd.DataFrame:
                     f"{name} has {wrong.iloc[0]!r:.40} in the column {column!r}, which must hold "
                     "numbers. Mend it, or run the command that made it again."
                 )
+            if column in AXES and not np.isfinite(numbers).all():
+                raise EvtypeError(f"{name} needs a finite number in each row of {column!r}.")
             table[column] = numbers
     return table

@@ -110,6 +110,6 @@ def read_result(path: Path) -> pd.DataFrame:
         )
     except ValueError as error:
         raise EvtypeError(
-            f"{path} cannot be read ({str(error).strip()}); give a CSV file that evtype wrote."
+            f"{path} cannot be read ({str(error).strip():.200}); give a CSV file that evtype wrote."
         ) from None
     return table.dropna(how="all")

@@ -135,6 +135,22 @@ def test_a_confounder_too_weak_for_traps_is_refused():
         draw(Family(rho=0.1), range(2))
 
 
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"kind": {"trap": 1e308, "agreeing": 1e308}}, "too large to add up"),
+        ({"edge_weight": [1]}, r"edge_weight = \[1\] is not allowed: the list has too few"),
+        ({"edge_weight": 1}, "must be a list"),
+        ({"edge_weight": [1] * 3000}, "at most 2 entries"),
+        ({"signs": "a" * 5000}, "'balanced' or 'positive'"),
+    ],
+)
+def test_a_faulty_family_gets_a_short_message(given, message):
+    with pytest.raises(EvtypeError, match=message) as refusal:
+        Family.parse(given)
+    assert len(str(refusal.value)) < 200
+
+
 def test_the_example_files_load_and_the_first_shows_the_defaults():
     loaded = {path.stem: load_worlds(path) for path in (ROOT / "worlds").glob("*.toml")}
     assert loaded["trap"] == Family()
