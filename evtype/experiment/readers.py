@@ -124,7 +124,7 @@ def readers_by_step(
     is_reader = callable(run) or isinstance(run, Mapping)
     public = not is_reader and is_public(run)  # type: ignore[arg-type]
     if wording and not public:
-        raise EvtypeError("A wording is for a Hugging Face model; leave it out for this one.")
+        raise EvtypeError("Only a Hugging Face model reads records as text; leave the wording out.")
     if snapshots and (is_reader or public):
         raise EvtypeError("Only a run that evtype trained has snapshots; leave that option out.")
     if isinstance(run, Mapping):
