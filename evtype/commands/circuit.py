@@ -16,7 +16,7 @@ from evtype.patching.circuits import N_RANDOM, CircuitSearch
 from evtype.patching.graph import REST, Graph
 from evtype.patching.runs import refuse_given, searched_bench
 from evtype.patching.searches import searching
-from evtype.patching.task import Method, steps_of
+from evtype.patching.task import Method, donor_in_words, steps_of
 from evtype.reporting import plots
 from evtype.reporting.search_folder import CIRCUIT, finished_notes, read_saved, write_folder
 from evtype.runs.folder import digest
@@ -114,7 +114,7 @@ def _notes(search: CircuitSearch, how: str | None) -> list[str]:
         if how
         else f"The edges were given, out of {n_edges:,}.",
         f"Circuits were tested on {len(search.held_out)} held-out {units}, with all other edges "
-        f"taken from {task.donor_in_words(search.donor)}.",
+        f"taken from {donor_in_words(task, search.donor)}.",
         f"Set aside, as the donor barely changes their metric: {len(task.units) - n_used}.",
         *task.notes,
     ]

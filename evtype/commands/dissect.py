@@ -45,7 +45,7 @@ def dissect(
         evtype.dissect("obs_probe", analyses="knockouts", n_worlds=50)["knockouts"]
     """
     opened = open_gpt_run(run)
-    require_passive(opened.config)
+    require_passive(opened)
     names = as_list(analyses) or [
         name for name in ANALYSES if name != "paths" or opened.config.model.layers > 1
     ]

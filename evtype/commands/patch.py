@@ -12,7 +12,7 @@ from evtype.errors import explained
 from evtype.experiment.readers import is_public, with_steps
 from evtype.experiment.run import open_gpt_run, run_name
 from evtype.files import check_outputs
-from evtype.patching.bench import Bench, with_release
+from evtype.patching.bench import Bench, check_variants, with_release
 from evtype.patching.choosing import Choice, EditName
 from evtype.patching.pair_bench import PairBench
 from evtype.patching.pair_file import PairsLike
@@ -25,7 +25,7 @@ from evtype.patching.runs import (
     require_passive,
 )
 from evtype.patching.stored import Subspace
-from evtype.patching.task import Method, steps_of
+from evtype.patching.task import Method, gaps_of, steps_of
 from evtype.reporting import plots
 from evtype.results import write_table
 from evtype.runs.shipped import RunLike
@@ -147,17 +147,17 @@ def _on_worlds(
     opened = None if is_public(run) else open_gpt_run(run)
     if opened is None:
         refuse_given({"snapshots": snapshots or None}, "for a public model")
-    elif donor == "zero":
-        require_passive(opened.config)
+    require_passive(run, donor)
     recipient, giver = (donor, "as_trained") if necessity else ("as_trained", donor)
     among = options.pop("among", "reversed")
     every = every_world(run, **options)
     # A fault in the sites is found before any world is scored.
     sites = replace(choice, edit="zero") if choice.edit == "mean" else choice
-    every.check(sites.variants(every, recipient), recipient, giver)
-    chosen = every.among(among)
+    check_variants(every, sites.variants(every, recipient), recipient, giver)
+    chosen = Bench.choose(every.reader, every.battery, among, every.progress)
     if opened is None:
-        chosen.passes(chosen.gaps(donor), donor)  # A public model's scan is too slow to be in vain.
+        # A public model's scan is slow, so a donor that changes nothing is refused before it.
+        chosen.passes(gaps_of(chosen, donor), donor)
 
     def release(at: Bench) -> pd.DataFrame:
         slopes = at.slopes(choice.variants(at, recipient), recipient, giver, *how)

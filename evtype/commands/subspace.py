@@ -16,6 +16,7 @@ from evtype.patching.searches import searching
 from evtype.patching.sites import Site
 from evtype.patching.stored import FILE, Subspace, fingerprint
 from evtype.patching.subspaces import STEPS, Hypothesis, find_subspaces
+from evtype.patching.task import donor_in_words
 from evtype.reporting import plots
 from evtype.reporting.search_folder import SUBSPACE, finished_notes, read_saved, write_folder
 from evtype.runs.shipped import RunLike
@@ -92,7 +93,7 @@ def subspace(
             notes = [
                 f"The subspace is of {site.hook} in layer {site.layer}, at the rows {site.rows}"
                 + ("." if head is None else f", in head {head}."),
-                f"The donor is {task.donor_in_words(donor)}, and the stated change is "
+                f"The donor is {donor_in_words(task, donor)}, and the stated change is "
                 + ("its whole effect." if hypothesis is None else f"what {name} predicts for it."),
                 f"It was learned on {found.n_learned_on} {units}, and tested on "
                 f"{found.n_held_out} others.",

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence import Condition, condition_name, under
@@ -21,6 +21,7 @@ from evtype.patching.task import (
     as_variants,
     describe,
     fixed_share,
+    metered,
     patched_values,
     steps_of,
 )
@@ -78,17 +79,6 @@ class Bench(Task):
             )
         return Bench(reader, battery.replace(context_set=battery.context_set + 1), worlds, progress)
 
-    def among(self, verdict: Among) -> "Bench":
-        return Bench.choose(self.reader, self.battery, verdict, self.progress)
-
-    def check(self, variants: Sequence[Variant], recipient: Condition, donor: Condition) -> None:
-        """Refuse now what a scan would refuse, as far as the first world shows it."""
-        edits = with_donor(as_variants(variants, recipient, donor, self.usual_donor)[0], donor)
-        needs = needs_of([edits], self.network.shape)
-        cache = next(self.only(self.worlds[:1]).caches(needs, recipient))
-        for rows in dict.fromkeys(edit.site.rows for edit in edits):
-            cache.rows(rows)
-
     def batches(self, task: str) -> Iterator[EvalBatch]:
         done = 0
         for batch in self.battery.batches(self.worlds):
@@ -133,7 +123,7 @@ class Bench(Task):
             parse_rows(rows)
 
     def passes(self, gaps: "pd.Series[float]", donor: Condition) -> "pd.Series[bool]":
-        found = (-gaps if donor == "zero" else gaps.abs()) > GUARD
+        found = pd.Series(_passes_guard(-gaps, self.own, condition_name(donor)), gaps.index)
         if found.sum() < self.least:
             raise too_few(self.least, self.own, condition_name(donor), found.sum(), len(found))
         return found
@@ -172,10 +162,10 @@ class Bench(Task):
     ) -> pd.DataFrame:
         variants, parts = list(numbered.values()), []
         needs = needs_of(variants, self.network.shape)
-        meter = self.meter("Patching", len(variants))
+        done = 0
         for batch in self.battery.batches(self.worlds):
-            answers, outcomes = [], []
-            for cache, tick in meter(self._caches(batch, needs, recipient)):
+            answers, outcomes, chunks = [], [], self._caches(batch, needs, recipient)
+            for cache, tick in metered(self, "Patching", len(variants), chunks, done):
                 ends = [self._unedited(cache, None), self._unedited(cache, donor)]
                 answers.append(np.concatenate([ends, patched_values(cache, variants, steps, tick)]))
                 outcomes.append([fixed_share(cache, edits, donor) for edits in variants])
@@ -190,6 +180,7 @@ class Bench(Task):
                 "fixed": np.mean(outcomes, 0).repeat(len(own)),
             }
             parts.append(pd.DataFrame(columns))
+            done += len(batch.ids)
         return pd.concat(parts)
 
     def _unedited(self, cache: WorldCache, donor: Condition | None) -> PerQuery:
@@ -207,6 +198,24 @@ class Bench(Task):
     ) -> pd.DataFrame:
         """`slopes`, with R: how far each edit moves the slope towards the donor's."""
         return with_release(self.slopes(variants, recipient, donor, method, steps), self.least)
+
+
+def check_variants(
+    bench: Bench, variants: Sequence[Variant], recipient: Condition, donor: Condition
+) -> None:
+    """Refuse now what a scan would refuse, as far as the first world shows it."""
+    edits = with_donor(as_variants(variants, recipient, donor, bench.usual_donor)[0], donor)
+    needs = needs_of([edits], bench.network.shape)
+    cache = next(bench.only(bench.worlds[:1]).caches(needs, recipient))
+    for rows in dict.fromkeys(edit.site.rows for edit in edits):
+        cache.rows(rows)
+
+
+def _passes_guard(
+    gap: "pd.Series[float]", recipient: "str | pd.Series[str]", donor: "str | pd.Series[str]"
+) -> Bool[np.ndarray, " world"]:
+    """Zeroing is meant to raise the slope. Between other conditions, either direction counts."""
+    return np.select([donor == "zero", recipient == "zero"], [gap, -gap], gap.abs()) > GUARD
 
 
 def orientation(batch: EvalBatch) -> Float[np.ndarray, " world"]:
@@ -229,12 +238,9 @@ def with_release(
     With `keep_all` they stay with no release, and so do all worlds if too few pass.
     """
     gap = slopes["slope_donor"] - slopes["slope_recipient"]
-    # Zeroing is meant to raise the slope. Between other conditions, either direction counts.
-    rise = np.select(
-        [slopes["donor"] == "zero", slopes["recipient"] == "zero"], [gap, -gap], gap.abs()
-    )
     release = (slopes["slope_patched"] - slopes["slope_recipient"]) / gap
-    passes, n_worlds = pd.Series(rise > GUARD, slopes.index), slopes["world"].nunique()
+    passes = pd.Series(_passes_guard(gap, slopes["recipient"], slopes["donor"]), slopes.index)
+    n_worlds = slopes["world"].nunique()
     n_passing = passes.groupby(slopes["variant"]).transform("sum")
     if (n_worlds if keep_all else n_passing.min()) < least:
         donor, recipient = slopes.loc[n_passing.idxmin(), ["donor", "recipient"]]

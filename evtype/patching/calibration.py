@@ -12,11 +12,11 @@ from torch import Tensor
 from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence import Condition, under
 from evtype.patching.cache import ActivationCache, At, Needs
-from evtype.patching.edits import Steer, WorldMeans
+from evtype.patching.edits import WorldMeans
 from evtype.patching.pair_bench import PairBench
 from evtype.patching.pair_cache import PairCache, lined_up_by
 from evtype.patching.sites import HOOKS, Site
-from evtype.patching.world_cache import TokenReader, caches, caches_for
+from evtype.patching.world_cache import TokenReader, caches
 from evtype.scoring import Battery
 
 PAIRS_IN_A_MEAN = 100
@@ -103,9 +103,10 @@ def mean_direction(
     reader: TokenReader, battery: Battery, site: Site, donor: Condition = "zero"
 ) -> Float[Tensor, "*feature"]:
     """The donor's activation minus the original, averaged over the site in calibration worlds."""
-    sums, n_positions = [], 0
+    site.check(reader.network.shape)
+    sums, n_positions, needs = [], 0, Needs([site.hook], [donor])
     for batch in _calibration(battery).batches():
-        for cache in caches_for(reader, batch.evidence, batch.queries, [Steer(site, donor=donor)]):
+        for cache in caches(reader, batch.evidence, batch.queries, needs):
             change = cache.trace(donor).at(site) - cache.trace().at(site)
             sums.append((change * cache.mask(site)).sum((0, 1)))
             n_positions += int(cache.as_computed(site, cache.rows(site.rows)).sum())

@@ -16,7 +16,16 @@ from evtype.patching.cache import Needs
 from evtype.patching.edges import HOOKS, EdgeRunner, Projections, projections
 from evtype.patching.engine import Tick, edited_values
 from evtype.patching.graph import Graph
-from evtype.patching.task import Method, Task, by_unit, halves, steps_of
+from evtype.patching.task import (
+    Method,
+    Task,
+    by_unit,
+    donor_named,
+    gaps_of,
+    halves,
+    metered,
+    steps_of,
+)
 from evtype.patching.variants import with_donor
 from evtype.scoring.release import MIN_UNITS
 
@@ -40,10 +49,10 @@ class CircuitSearch:
     def of(
         task: Task, donor: Condition | None = None, row_sets: Sequence[str] = (), seed: int = 0
     ) -> "CircuitSearch":
-        donor = task.donor_named(donor)
+        donor = donor_named(task, donor)
         task.check_rows(row_sets)
         # Split before the guard, so that the same units are held out under every donor.
-        split, gaps = halves(task, seed), task.gaps(donor)
+        split, gaps = halves(task, seed), gaps_of(task, donor)
         gaps = gaps[task.passes(gaps, donor)]
         first, second = (gaps[gaps.index.isin(half)] for half in split)
         if not (len(first) and len(second)):
@@ -61,7 +70,7 @@ class CircuitSearch:
         self, label: str, gaps: "pd.Series[float]", each: int
     ) -> Iterator[tuple[EdgeRunner, Tick]]:
         task, needs = self.task.only(gaps.index), Needs(HOOKS, [self.donor])
-        for cache, tick in task.working(label, needs, task.own, each):
+        for cache, tick in metered(task, label, each, task.caches(needs, task.own)):
             yield EdgeRunner(self.graph, self._projections, cache, self.donor), tick
 
     @cached_property

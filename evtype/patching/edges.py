@@ -14,7 +14,7 @@ from torch import Tensor
 
 from evtype.errors import EvtypeError
 from evtype.evidence import Condition
-from evtype.models.network import QKV, KeysValues, Layer, Network, Taps
+from evtype.models.network import KeysValues, Layer, Network, Taps
 from evtype.patching.attribution import total_metric, way_points
 from evtype.patching.cache import ActivationCache, Final, Placer
 from evtype.patching.graph import Edges, Graph
@@ -32,9 +32,7 @@ def projections(network: Network) -> Projections:
     unit = size * torch.eye(network.shape.width).to(network.head.weight)
     probes, found = torch.cat([unit, 0 * unit[:1], unit[:1] - unit[1:2]])[None], []
     for layer in network.layers:
-        response = torch.cat(_for_each_head(layer, layer.project(probes, None)), 2)[0].transpose(
-            0, 1
-        )
+        response = _projected(layer, probes)[0].transpose(0, 1)
         bias = response[:, -2:-1]
         weight = (response[:, :-2] - bias) / size
         error = (probes[0, -1:] @ weight + bias - response[:, -1:]).abs().max()
@@ -47,8 +45,8 @@ def projections(network: Network) -> Projections:
     return found
 
 
-def _for_each_head(layer: Layer, projected: QKV) -> list[Tensor]:
-    return [layer.for_each_head(x, 2) for x in projected]
+def _projected(layer: Layer, normed: Tensor) -> Float[Tensor, "context pos receiver d_head"]:
+    return torch.cat([layer.for_each_head(x, 2) for x in layer.project(normed, None)], 2)
 
 
 @dataclass
@@ -63,12 +61,10 @@ class EdgeRunner:
     @cached_property
     def start(self) -> int:
         cache = self.cache
+        if cache.prompts.places:
+            return 0
         changed = (cache.tokens() != cache.tokens(self.donor)).any(0).int()
-        return (
-            0
-            if cache.prompts.places
-            else min(int(changed.argmax()), cache.prompts.tree.latest_start)
-        )
+        return min(int(changed.argmax()), cache.prompts.tree.latest_start)
 
     @cached_property
     def parts(self) -> Float[Tensor, "part context pos"]:
@@ -119,7 +115,7 @@ class EdgeRunner:
         for n, layer in enumerate(cache.network.layers):
             first, sender = n * (3 * heads + 1), 1 + n * (heads + 1)
             stream = self._stored("resid_pre", n, self.donor) if keeps else x
-            projected = torch.cat(_for_each_head(layer, layer.project(layer.norm(stream), None)), 2)
+            projected = _projected(layer, layer.norm(stream))
             # Most receivers of a small circuit have no edge in it, and read the stream as it is.
             if len(own := chosen[:, first : first + 3 * heads].any(2).any(0).nonzero()[:, 0]):
                 weight, bias = (each[own] for each in self.projections[n])
@@ -129,17 +125,13 @@ class EdgeRunner:
             taps = self._placing(n, edges[:, first : first + 3 * heads, 0] != keeps)
             z = self._attend(n, [*projected.chunk(3, 2)], taps)
             if cache.is_trimmed("z", n):
-                x, changes, parts = (
-                    cache.at_answers(x),
-                    self._trimmed(changes),
-                    self._trimmed(parts),
-                )
+                x = cache.at_answers(x)
+                changes, parts = self._trimmed(changes), self._trimmed(parts)
             changes[sender : sender + heads] = self._sent(n, z)
 
             def mlp_in(own: Tensor, n: int = n, receiver: int = first + 3 * heads) -> Tensor:
-                return (self._stored("mlp_in", n, self.donor) if keeps else own) + extra(
-                    [receiver]
-                )[0]
+                base = self._stored("mlp_in", n, self.donor) if keeps else own
+                return base + extra([receiver])[0]
 
             def mlp_out(
                 own: Tensor, n: int = n, sender: int = sender + heads, changes: Tensor = changes
@@ -204,7 +196,7 @@ class EdgeRunner:
             x.requires_grad_()
             for n, layer in enumerate(layers):
                 streams.append(x.detach())
-                projected = torch.cat(_for_each_head(layer, layer.project(layer.norm(x), None)), 2)
+                projected = _projected(layer, layer.norm(x))
                 z = self._attend(n, [*watch(projected).chunk(3, 2)], {})
                 x = self.cache.at_answers(x) if self.cache.is_trimmed("z", n) else x
                 x = layer.write(x, z, {"mlp_in": watch})

@@ -27,6 +27,7 @@ from evtype.patching.task import (
     as_variants,
     describe,
     fixed_share,
+    metered,
     patched_values,
     steps_of,
 )
@@ -201,7 +202,7 @@ class PairBench(Task):
         column = {number: n for n, number in enumerate(self.units)}
         ends, patched = np.zeros((2, len(column))), np.zeros((len(edits), len(column)))
         exists, is_fixed = np.zeros(patched.shape, bool), np.ones(len(edits), bool)
-        for cache, tick in self.working("Patching", needs, recipient, len(edits)):
+        for cache, tick in metered(self, "Patching", len(edits), self.caches(needs, recipient)):
             at = [column[number] for number in cache.ids]
             has = {rows: bool(cache.rows(rows).any()) for rows in set().union(*row_sets)}
             here = [n for n, each in enumerate(row_sets) if any(has[rows] for rows in each)]

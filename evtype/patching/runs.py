@@ -5,7 +5,6 @@ from typing import Any
 
 from evtype.errors import EvtypeError, explained
 from evtype.experiment.gpt_run import GPTRunConfig
-from evtype.experiment.lab_run import LabRunConfig
 from evtype.experiment.readers import battery_for, is_public, public_reader
 from evtype.experiment.run import open_gpt_run
 from evtype.models.hub import load_public, network_of, untrained_like
@@ -72,9 +71,10 @@ def bench(
     """
     if pairs is None:
         among = worlds.pop("among", "reversed")
-        return every_world(
+        every = every_world(
             run, metric=metric, min_gap=min_gap, device=device, progress=progress, **worlds
-        ).among(among)
+        )
+        return Bench.choose(every.reader, every.battery, among, progress)
     _require_known(worlds)
     refuse_given(worlds, "with --pairs")
     table = read_pairs(pairs)  # A fault in the file is found before the model is loaded.
@@ -84,8 +84,8 @@ def bench(
 def searched_bench(run: RunLike, donor: str | None, options: dict[str, Any]) -> Bench | PairBench:
     if options.get("pairs") is not None:
         refuse_given({"donor": donor}, "with --pairs")
-    elif donor in (None, "zero") and not is_public(run):
-        require_passive(open_gpt_run(run).config)
+    else:
+        require_passive(run, donor)
     return bench(run, **options)
 
 
@@ -144,8 +144,10 @@ def text_model(run: RunLike, device: str = "auto") -> TextModel:
     return TextModel(reader.network, tokenizer, lambda seed: reader.untrained(seed).network)
 
 
-def require_passive(config: LabRunConfig) -> None:
-    if not config.evidence.n_passive:
+def require_passive(run: RunLike, donor: str | None = None) -> None:
+    if donor not in (None, "zero") or is_public(run):
+        return
+    if not (config := open_gpt_run(run).config).evidence.n_passive:
         raise EvtypeError(
             f"A run of type {config.evidence.type!r} has no passive records to zero, so there is "
             "nothing to release. Patch an obs or obs_probe run, or choose the donor other_world."

@@ -32,12 +32,12 @@ def _heads(bench: Bench) -> range:
     return range(bench.network.shape.heads)
 
 
-def _layer_grid(bench: Bench) -> list[Variant]:
+def layer_grid(bench: Bench) -> list[Variant]:
     hooks = ["resid_pre", "resid_post", "k+v", "read"]
     return grid(hooks, _layers(bench), row_types(bench.battery.evidence))
 
 
-def _head_grid(bench: Bench) -> list[Variant]:
+def head_grid(bench: Bench) -> list[Variant]:
     layers, heads = _layers(bench), _heads(bench)
     return [
         *grid(["z"], layers, ["all"], heads),
@@ -94,7 +94,7 @@ def steering_curve(bench: Bench) -> pd.DataFrame:
 
 def attribution_check(bench: Bench) -> pd.DataFrame:
     """Gradient estimates beside exact patches, with their correlation over each site's worlds."""
-    variants = [*_layer_grid(bench), *_head_grid(bench)]
+    variants = [*layer_grid(bench), *head_grid(bench)]
     exact, estimated = bench.release(variants), bench.release(variants, method="gradient")
     with np.errstate(invalid="ignore", divide="ignore"):
         agreement = (
@@ -154,8 +154,8 @@ def sign_classifiers(bench: Bench) -> pd.DataFrame:
 
 
 ANALYSES: dict[str, Callable[[Bench], pd.DataFrame]] = {
-    "layers": partial(_both_ways, _layer_grid),
-    "heads": partial(_both_ways, _head_grid),
+    "layers": partial(_both_ways, layer_grid),
+    "heads": partial(_both_ways, head_grid),
     "cells": partial(_both_ways, _cell_grid),
     "circuit": circuit_search,
     "controls": controls,

@@ -24,7 +24,7 @@ from evtype.patching.engine import edited_values, needs_of, run
 from evtype.patching.pair_cache import PairCache
 from evtype.patching.plan import Plan, plan
 from evtype.patching.sites import Site
-from evtype.patching.task import Task, by_unit, halves
+from evtype.patching.task import Task, by_unit, donor_named, halves
 from evtype.patching.world_cache import WorldCache
 from evtype.scoring import Reader
 from evtype.scoring.release import MIN_UNITS
@@ -79,7 +79,7 @@ def find_subspaces(
         )
     if steps not in range(100_001):
         raise EvtypeError(f"--steps is {steps}; choose 0 to 100,000.")
-    swap, (first, second) = Transplant(site, task.donor_named(donor)), halves(task, seed)
+    swap, (first, second) = Transplant(site, donor_named(task, donor)), halves(task, seed)
 
     def learned(model: Task, label: str) -> tuple[list[Basis], int]:
         examples = _held(_examples(model.only(first), swap, hypothesis, "Reading prompts"))

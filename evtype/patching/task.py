@@ -1,7 +1,7 @@
 """What is patched: recipient prompts, donor prompts, row sets and a metric."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
@@ -61,32 +61,6 @@ class Task(ABC):
     def passes(self, gaps: "pd.Series[float]", donor: Condition) -> "pd.Series[bool]":
         """The guard: whether a unit's metric, less the donor's, is large enough to divide by."""
 
-    def working(
-        self, label: str, needs: Needs, recipient: Condition, each: int = 1
-    ) -> Iterator[tuple[ActivationCache, Tick]]:
-        """`caches`, with progress counted in `each` steps for a unit."""
-        return self.meter(label, each)(self.caches(needs, recipient))
-
-    def meter(self, label: str, each: int) -> Callable[[Iterable[C]], Iterator[tuple[C, Tick]]]:
-        """Counts progress over the task's caches, which may come in several parts."""
-        total, done = each * len(self.units), 0.0
-        self.progress(label, 0, total)
-
-        def counted(caches: Iterable[C]) -> Iterator[tuple[C, Tick]]:
-            nonlocal done
-            for cache in caches:
-                size = each * len(cache.ids) / self.contexts_per_unit
-
-                def tick(share: float, before: float = done, size: float = size) -> None:
-                    self.progress(label, round(before + share * size), total)
-
-                yield cache, tick
-                tick(1)
-                done += size
-                cache.known.clear()  # So that two chunks' activations are never held at once.
-
-        return counted
-
     @property
     def notes(self) -> list[str]:
         return []
@@ -95,24 +69,44 @@ class Task(ABC):
     def contexts_per_unit(self) -> int:
         return 1
 
-    def donor_named(self, donor: Condition | None) -> Condition:
-        if donor == self.own:
-            raise EvtypeError(f"The donor {donor} is the prompts themselves; choose another.")
-        return donor or self.usual_donor
 
-    def donor_in_words(self, donor: Condition | None) -> str:
-        name = condition_name(self.donor_named(donor))
-        return f"the {name} prompt" if self.unit == "pair" else f"the context under `{name}`"
+def metered(
+    task: Task, label: str, each: int, caches: Iterable[C], units_done: int = 0
+) -> Iterator[tuple[C, Tick]]:
+    """Some of the task's caches, with progress counted in `each` steps for a unit."""
+    total, done = each * len(task.units), float(each * units_done)
+    task.progress(label, round(done), total)
+    for cache in caches:
+        size = each * len(cache.ids) / task.contexts_per_unit
 
-    def gaps(self, donor: Condition) -> "pd.Series[float]":
-        """Each unit's metric less its donor's."""
-        parts = [
-            by_unit(
-                cache, cache.metric(cache.trace().final) - cache.metric(cache.trace(donor).final)
-            )
-            for cache, _ in self.working("Running unedited", Needs(donors=[donor]), self.own)
-        ]
-        return pd.concat(parts).groupby(level=0).mean()[0]
+        def tick(share: float, before: float = done, size: float = size) -> None:
+            task.progress(label, round(before + share * size), total)
+
+        yield cache, tick
+        tick(1)
+        done += size
+        cache.known.clear()  # So that two chunks' activations are never held at once.
+
+
+def donor_named(task: Task, donor: Condition | None) -> Condition:
+    if donor == task.own:
+        raise EvtypeError(f"The donor {donor} is the unedited prompt itself; choose another.")
+    return donor or task.usual_donor
+
+
+def donor_in_words(task: Task, donor: Condition | None) -> str:
+    name = condition_name(donor_named(task, donor))
+    return f"the {name} prompt" if task.unit == "pair" else f"the context under `{name}`"
+
+
+def gaps_of(task: Task, donor: Condition) -> "pd.Series[float]":
+    """Each unit's metric less its donor's."""
+    caches = task.caches(Needs(donors=[donor]), task.own)
+    parts = [
+        by_unit(cache, cache.metric(cache.trace().final) - cache.metric(cache.trace(donor).final))
+        for cache, _ in metered(task, "Running unedited", 1, caches)
+    ]
+    return pd.concat(parts).groupby(level=0).mean()[0]
 
 
 def halves(task: Task, seed: int) -> tuple[list[int], list[int]]:

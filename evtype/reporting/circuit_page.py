@@ -10,17 +10,7 @@ from evtype.reporting.kinds import CURVE, EDGES, checked
 
 
 def render(name: str, edges: pd.DataFrame, faithfulness: pd.DataFrame, notes: list[str]) -> str:
-    """A page that draws the smallest faithful circuit, and faithfulness by the number of edges.
-
-    Args:
-        name: The model's name.
-        edges: Every edge, with the columns `sender, receiver, score` and perhaps `rows`.
-        faithfulness: The curve, with `n_edges, faithfulness`, its intervals and its controls.
-        notes: Sentences to show under the summary, such as how the edges were scored.
-
-    Example:
-        Path("report.html").write_text(render("gpt2", edges, curve, []), encoding="utf-8")
-    """
+    """A page that draws the smallest faithful circuit, and faithfulness by the number of edges."""
     edges = checked(edges, EDGES, "The table of edges")
     curve = checked(faithfulness, CURVE, "The table of faithfulness").sort_values("n_edges")
     reaching = curve[(curve["faithfulness"] >= FAITHFUL) & (curve["n_edges"] > 0)]

@@ -255,9 +255,8 @@ def _draw_panel(axes: Axes, panel: Panel, column: str, limit: float, size: np.nd
     charts.set_labels(axes.xaxis, x_names, int(size[0] / 0.2), rotation=90 * is_upright, size=9)
     charts.set_labels(axes.yaxis, y_names, int(size[1] / 0.15), size=9)
     axes.set(xlabel=AXIS_NAMES.get(panel.x, panel.x), ylabel=AXIS_NAMES.get(panel.y, panel.y))
-    axes.set_facecolor(
-        "#DDDDDD"
-    )  # A site that was not patched must not look like one of no effect.
+    # A site that was not patched must not look like one of no effect.
+    axes.set_facecolor("#DDDDDD")
     return image
 
 

@@ -42,9 +42,9 @@ def read_notes(folder: Path) -> tuple[str, list[str]] | None:
     return name, notes
 
 
-def finished_notes(folder: Path | None) -> list[str] | None:
+def finished_notes(folder: Path) -> list[str] | None:
     """The page is written last, so a folder that has one needs no more work."""
-    about = read_notes(folder) if folder and (folder / PAGE).is_file() else None
+    about = read_notes(folder) if (folder / PAGE).is_file() else None
     return about and about[1]
 
 

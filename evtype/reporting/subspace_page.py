@@ -13,16 +13,7 @@ CONTROLS = {"random": "A random subspace", "untrained": "The same search in an u
 
 
 def render(name: str, scores: pd.DataFrame, notes: list[str]) -> str:
-    """A page that shows held-out scores by rank, beside those of the two controls.
-
-    Args:
-        name: The model's name.
-        scores: One row for each site, `rank` and `search`, with `explained` and `release`.
-        notes: Sentences to show under the summary, such as which change was stated.
-
-    Example:
-        Path("report.html").write_text(render("cured", scores, []), encoding="utf-8")
-    """
+    """A page that shows held-out scores by rank, beside those of the two controls."""
     scores = checked(scores, SUBSPACE, "The table of scores")
     sites = names(scores, [key for key in SUBSPACE_SITE if key in scores])
     findings = [_finding(str(site), rows) for site, rows in scores.groupby(sites, sort=False)]

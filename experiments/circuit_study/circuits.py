@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 import evtype
-from evtype.patching import NoWorlds, grid, row_types
+from evtype.patching import NoWorlds
 from evtype.patching.circuits import CircuitSearch
+from evtype.patching.scans import head_grid, layer_grid
 from experiments import RUNS, cure_runs, low_rank, published_runs, variables
 from experiments.lab import Lab, labelled, main
 from experiments.study_runs import SEEDS, seeded
@@ -63,16 +64,7 @@ def under_each_donor(run, worlds=WORLDS, sizes=SIZES):
 def by_default(run, **worlds):
     """What `evtype circuit` gives, and how well gradients agree with exact patches there."""
     bench = evtype.bench(run, **worlds)
-    search, shape = CircuitSearch.of(bench), bench.network.shape
-    layers, heads, rows = range(shape.layers), range(shape.heads), []
-    sites = [
-        *grid(
-            ["resid_pre", "resid_post", "k+v", "read"], layers, row_types(bench.battery.evidence)
-        ),
-        *grid(["z"], layers, ["all"], heads),
-        *grid(["mlp_out"], layers),
-        *grid(["k", "v", "k+v", "read"], layers, ["obs"], heads),
-    ]
+    search, sites, rows = CircuitSearch.of(bench), [*layer_grid(bench), *head_grid(bench)], []
     exact = None
     for method in ("exact", "gradient", "integrated"):
         edges = search.scores(method)
