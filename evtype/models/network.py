@@ -27,7 +27,7 @@ NO_TAPS: Taps = {}
 QKV = tuple[Tensor, Tensor, Tensor]  # Each is "batch pos head d_head".
 # Numbers in a batch's largest activation: a CPU is fastest while they stay in its cache.
 CHUNK_SIZE = {"cpu": 2**20, "cuda": 2**27}
-TILE = 40
+TILE = 32
 
 
 def unchanged(x: Tensor) -> Tensor:
@@ -111,17 +111,19 @@ class Layer:
     def _fused_attention(
         self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor, in_order: bool
     ) -> Tensor:
-        # A position sees none after it, so on a CPU tiles skip most of the masked half.
+        # A position sees none after it, so on a CPU tiles skip most of the masked half. They end
+        # where the keys seen are a multiple of TILE, which fills the vector registers.
         n_readers, n_past = len(mask), mask.shape[1] - len(mask)
-        n_tiles = n_readers // TILE if in_order and q.is_cpu and n_readers >= 3 * TILE else 1
+        ends = range(TILE - n_past % TILE, n_readers - TILE // 2, TILE)
+        is_tiled = in_order and q.is_cpu and n_readers >= 2 * TILE
         attend = partial(F.scaled_dot_product_attention, scale=self.scale, enable_gqa=True)
         tiles = []
-        for a, b in pairwise(n * n_readers // n_tiles for n in range(n_tiles + 1)):
+        for a, b in pairwise([0, *(ends if is_tiled else ()), n_readers]):
             seen = slice(n_past + b)
             tiles.append(
                 attend(q[:, :, a:b], k[:, :, seen], v[:, :, seen], mask[a:b, seen]).transpose(1, 2)
             )
-        return torch.cat(tiles, 1) if n_tiles > 1 else tiles[0]
+        return torch.cat(tiles, 1) if is_tiled else tiles[0]
 
     def write(
         self,

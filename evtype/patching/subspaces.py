@@ -185,12 +185,17 @@ def _learn(
         )
     size = torch.cat([each.change for each in examples]).square().mean()
 
-    def errors(batch: Sequence[Example], bases: list[Basis]) -> Float[Tensor, "basis context"]:
-        found, variants = [], [[Within(swap, basis)] for basis in bases]
+    def errors(batch: Sequence[Example], bases: list[Basis]) -> Iterator[tuple[slice, Tensor]]:
+        """For some bases at a time, their squared errors in some contexts: "basis context"."""
         for cache, own, change in batch:
-            final = run(cache, [plan(cache, variants[0])] * len(bases), variants)
-            found.append((cache.metric(final) - own - change).square() / size)
-        return torch.cat(found, 1)
+            how, n_positions = plan(cache, [Within(swap, bases[0])]), len(cache.prompts.tree.query)
+            # All bases at once would not fit a CPU's cache, and for a large model not its memory.
+            n_tokens = len(own) * (n_positions - (how.start or 0))
+            at_once = max(1, cache.network.tokens_per_batch(n_positions) // n_tokens)
+            for at in (slice(n, n + at_once) for n in range(0, len(bases), at_once)):
+                variants = [[Within(swap, basis)] for basis in bases[at]]
+                final = run(cache, [how] * len(variants), variants)
+                yield at, (cache.metric(final) - own - change).square() / size
 
     differing, _, read = torch.linalg.svd(_flow(examples, swap))
     free = [
@@ -207,13 +212,22 @@ def _learn(
         return [torch.linalg.qr(each).Q for some in free for each in some]
 
     for step in range(steps):
+        batch = next(batches)
+        n_contexts = sum(len(each.own) for each in batch)
         with torch.enable_grad():
-            errors(next(batches), bases()).mean(1).sum().backward()
+            turned = bases()
+            # Each part's graph is freed by its own backward pass, so the shared QR is kept apart.
+            leaves = [basis.detach().requires_grad_() for basis in turned]
+            for _, found in errors(batch, leaves):
+                (found.sum() / n_contexts).backward()
+            torch.autograd.backward(turned, [leaf.grad for leaf in leaves])
         optimiser.step(1 - step / steps)
         report(step + 1)
     with torch.no_grad():
-        ends = bases()
-        first, second = errors(examples, ends).mean(1).chunk(2)
+        ends, totals = bases(), size.new_zeros(2 * len(ranks))
+        for at, found in errors(examples, ends):
+            totals[at] += found.sum(1)
+        first, second = (totals / sum(len(each.own) for each in examples)).chunk(2)
     chosen = (second < first - CLEARLY_BETTER).tolist()
     return [ends[n + len(ranks) * which].contiguous().cpu() for n, which in enumerate(chosen)]
 
@@ -223,9 +237,8 @@ def _batches(examples: Sequence[Example], rng: np.random.Generator) -> Iterator[
     while True:
         for n in rng.permutation(len(examples)):
             batch.append(examples[n])
-            if sum(len(each.own) for each in batch) >= CONTEXTS_PER_STEP or len(batch) == len(
-                examples
-            ):
+            n_contexts = sum(len(each.own) for each in batch)
+            if n_contexts >= CONTEXTS_PER_STEP or len(batch) == len(examples):
                 yield batch
                 batch = []
 
