@@ -1,9 +1,11 @@
-"""Edit a model's activations, and measure what that does to its answers."""
+"""Edit a model's activations, and measure what that does to its answers.
+
+In the examples, `bench` is `evtype.bench("obs_probe")`, and `pair_bench` is a bench with `pairs`.
+`ANALYSES` holds the analyses of `evtype dissect` by name, each as a function of a bench.
+"""
 
 from evtype.patching.bench import Bench, NoWorlds
 from evtype.patching.calibration import PairMeans, mean_activations, mean_direction
-from evtype.patching.classifier import classify_sign
-from evtype.patching.components import circuit_search
 from evtype.patching.edits import (
     Apply,
     Hold,
@@ -18,18 +20,15 @@ from evtype.patching.edits import (
     Zero,
 )
 from evtype.patching.grids import grid, row_types
-from evtype.patching.measures import attention_mass, divergence
+from evtype.patching.measures import attention_mass
 from evtype.patching.pair_bench import PairBench
 from evtype.patching.scans import ANALYSES
-from evtype.patching.sites import HOOKS, Site
+from evtype.patching.sites import Site
 from evtype.patching.stored import Subspace
-from evtype.patching.variants import Variant
 from evtype.patching.world_cache import EditedReader
-from evtype.scoring import summarise_release
 
 __all__ = [
     "ANALYSES",
-    "HOOKS",
     "Apply",
     "Bench",
     "EditedReader",
@@ -46,16 +45,11 @@ __all__ = [
     "Steer",
     "Subspace",
     "Transplant",
-    "Variant",
     "Within",
     "Zero",
     "attention_mass",
-    "circuit_search",
-    "classify_sign",
-    "divergence",
     "grid",
     "mean_activations",
     "mean_direction",
     "row_types",
-    "summarise_release",
-]  # fmt: skip
+]

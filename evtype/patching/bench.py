@@ -43,16 +43,36 @@ Among = Literal["reversed", "hit", "flat", "all"]
 
 
 class NoWorlds(EvtypeError):
-    """There are too few worlds to take a mean over."""
+    """Too few worlds are left to take a mean over, as when a model reverses hardly any.
+
+    Example:
+        try:
+            evtype.bench("obs", among="hit", n_worlds=2)
+        except NoWorlds as error:
+            print(error)
+    """
 
 
 @dataclass(frozen=True)
 class Bench(Task):
+    """A model with the worlds to patch it on. `evtype.bench` makes one from a run.
+
+    Args:
+        reader: The model, such as `evtype.open_run("obs_probe").reader()`.
+        battery: How the worlds and their contexts are drawn.
+        worlds: The numbers of the battery's worlds to patch.
+        progress: A function that is told a task's name, the work done and the work in all.
+        least: How many worlds the donor must change enough, for a release to be given.
+
+    Example:
+        Bench(evtype.open_run("obs_probe").reader(), evtype.Battery(), worlds=range(20))
+    """
+
     reader: TokenReader
     battery: Battery
     worlds: Sequence[int]
     progress: Progress = silent
-    least: int = MIN_WORLDS  # That must pass the guard.
+    least: int = MIN_WORLDS
 
     unit, own, usual_donor = "world", "as_trained", DEFAULT_DONOR
 
@@ -66,6 +86,15 @@ class Bench(Task):
         """Choose worlds by their verdict on one set of contexts, to patch them on another.
 
         On the same contexts, a world chosen for unlucky noise would seem released by any change.
+
+        Args:
+            reader: The model.
+            battery: The worlds to choose from.
+            among: The verdict to keep: `reversed`, `hit`, `flat` or `all`.
+            progress: A function that is told a task's name, the work done and the work in all.
+
+        Example:
+            Bench.choose(bench.reader, evtype.Battery(n_worlds=20), among="flat")
         """
         require_one_of("verdict", among, choices(Among))
         worlds: Sequence[int] = range(battery.n_worlds)
@@ -80,6 +109,11 @@ class Bench(Task):
         return Bench(reader, battery.replace(context_set=battery.context_set + 1), worlds, progress)
 
     def batches(self, task: str) -> Iterator[EvalBatch]:
+        """The worlds with their contexts, a few at a time. Progress is shown under the name `task`.
+
+        Example:
+            [batch.slope_true for batch in bench.batches("Drawing")]
+        """
         done = 0
         for batch in self.battery.batches(self.worlds):
             self.progress(task, done, len(self.worlds))
@@ -136,9 +170,19 @@ class Bench(Task):
         method: Method = "exact",
         steps: int | None = None,
     ) -> pd.DataFrame:
-        """One row per variant and world, with every slope oriented so that positive is correct.
+        """For each variant and world: the recipient's slope, the donor's, and the patched one.
 
-        A variant's donor is the one that its edits or `donor` name, and otherwise `zero`.
+        Slopes are multiplied by the true sign, so positive is right. No world is set aside.
+
+        Args:
+            variants: Each is one edit, or a list of edits to be made together.
+            recipient: The condition whose run is edited.
+            donor: The condition to copy from, if the edits name none. By default `zero`.
+            method: `exact`, or an estimate from gradients: `gradient` or `integrated`.
+            steps: How many gradients the method `integrated` takes for each layer. By default 2.
+
+        Example:
+            bench.slopes([Transplant(Site("z", 2))], donor="swap_tags")
         """
         n_steps = steps_of(method, steps)
         if n_steps and getattr(getattr(self.reader, "readout", None), "decoding", "") == "greedy":
@@ -196,7 +240,20 @@ class Bench(Task):
         method: Method = "exact",
         steps: int | None = None,
     ) -> pd.DataFrame:
-        """`slopes`, with R: how far each edit moves the slope towards the donor's."""
+        """The table of `slopes`, with the share of the donor's change that each variant makes.
+
+        Worlds whose slope the donor changes by 0.05 or less are set aside, and counted.
+
+        Args:
+            variants: Each is one edit, or a list of edits to be made together.
+            recipient: The condition whose run is edited.
+            donor: The condition to copy from, if the edits name none. By default `zero`.
+            method: `exact`, or an estimate from gradients: `gradient` or `integrated`.
+            steps: How many gradients the method `integrated` takes for each layer. By default 2.
+
+        Example:
+            evtype.summarise_release(bench.release([Transplant(Site("resid_pre", 1, "obs"))]))
+        """
         return with_release(self.slopes(variants, recipient, donor, method, steps), self.least)
 
 

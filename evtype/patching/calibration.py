@@ -35,7 +35,17 @@ def mean_activations(
     hooks: Collection[str],
     condition: Condition = "as_trained",
 ) -> WorldMeans:
-    """Each position's mean activation, over calibration worlds like the battery's."""
+    """Each position's mean activation over other worlds, for `Mean`.
+
+    Args:
+        reader: The model, such as `bench.reader`.
+        battery: The worlds that will be patched. The mean is over validation worlds like them.
+        hooks: The kinds of activation to average, in every layer.
+        condition: An edit of the evidence, which should be that of the recipient.
+
+    Example:
+        Mean(Site("z", 2), mean_activations(bench.reader, bench.battery, ["z"]))
+    """
     return _means(
         cache
         for batch in _calibration(battery).batches()
@@ -61,9 +71,16 @@ def _means(found: Iterable[ActivationCache]) -> WorldMeans:
 
 
 class PairMeans:
-    """The mean activation at each of these sites over up to 100 corrupt prompts, for `Mean`.
+    """Mean activations over up to 100 corrupt prompts, for `Mean`.
 
-    A site's rows are lined up between pairs from their ends, so a span's mean is over spans.
+    Args:
+        bench: A model with at least two pairs.
+        sites: Where the means are needed. A site's positions are lined up between pairs from their
+            ends, so a span's mean is over spans.
+
+    Example:
+        site = Site("mlp_out", 0, "last")
+        pair_bench.release([Mean(site, PairMeans(pair_bench, [site]))])
     """
 
     def __init__(self, bench: PairBench, sites: Iterable[Site]) -> None:
@@ -102,7 +119,18 @@ def _whole(site: Site) -> Site:
 def mean_direction(
     reader: TokenReader, battery: Battery, site: Site, donor: Condition = "zero"
 ) -> Float[Tensor, "*feature"]:
-    """The donor's activation minus the original, averaged over the site in calibration worlds."""
+    """One direction for `Steer`: the donor's activation less the original's, on average.
+
+    Args:
+        reader: The model, such as `bench.reader`.
+        battery: The worlds that will be patched. The mean is over validation worlds like them.
+        site: The activation, and the positions to average over.
+        donor: The condition that the direction leads to.
+
+    Example:
+        site = Site("resid_pre", 2, "obs")
+        Steer(site, dose=2, direction=mean_direction(bench.reader, bench.battery, site))
+    """
     site.check(reader.network.shape)
     sums, n_positions, needs = [], 0, Needs([site.hook], [donor])
     for batch in _calibration(battery).batches():

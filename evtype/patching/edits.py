@@ -22,9 +22,12 @@ Means = WorldMeans | Callable[[ActivationCache, Site], Tensor]
 
 
 class Edit(Protocol):
+    """Plain data that says what to change at a site."""
+
     @property
     def site(self) -> Site: ...
-    def patch(self, cache: ActivationCache) -> Patch | PathPatch: ...
+    def patch(self, cache: ActivationCache) -> Patch | PathPatch:
+        """For the engine: the masked write that makes this edit in one chunk of prompts."""
 
 
 def _write(cache: ActivationCache, site: Site, value: Tensor, adds: bool = False) -> Patch:
@@ -38,9 +41,14 @@ def _copy(cache: ActivationCache, site: Site, donor: Condition | None) -> Patch:
 
 @dataclass(frozen=True)
 class Transplant:
-    """Take the activation from the donor: the pair's other prompt, or the world under a condition.
+    """Copy the activation from the donor: the pair's other prompt, or the world's edited context.
 
-    An edit that names no donor takes the one that the release is measured against.
+    Args:
+        site: Where to patch.
+        donor: For worlds, a condition such as `mirror`. By default the donor of the scan.
+
+    Example:
+        bench.release([Transplant(Site("resid_pre", 1, "obs"), donor="mirror")])
     """
 
     site: Site
@@ -52,7 +60,11 @@ class Transplant:
 
 @dataclass(frozen=True)
 class Resample:
-    """Take the activation from another world's records, or from another pair's prompt."""
+    """Copy the activation at `site` from another world's records, or from the next pair's prompt.
+
+    Example:
+        bench.release([Resample(Site("z", 2, head=1))])
+    """
 
     site: Site
 
@@ -63,7 +75,11 @@ class Resample:
 
 @dataclass(frozen=True)
 class Zero:
-    """Set the activation to zero."""
+    """Set the activation at `site` to zero.
+
+    Example:
+        bench.release([Zero(Site("mlp_out", 0))])
+    """
 
     site: Site
 
@@ -73,7 +89,16 @@ class Zero:
 
 @dataclass(frozen=True)
 class Mean:
-    """Put in each position's mean over worlds or pairs, from `mean_activations` or `PairMeans`."""
+    """Replace the activation by its mean over other prompts.
+
+    Args:
+        site: Where to edit.
+        means: From `mean_activations` for worlds, or a `PairMeans` for pairs.
+
+    Example:
+        means = mean_activations(bench.reader, bench.battery, ["z"])
+        bench.release([Mean(Site("z", 2), means)])
+    """
 
     site: Site
     means: Means = field(repr=False)
@@ -94,10 +119,16 @@ class Mean:
 
 @dataclass(frozen=True)
 class Apply:
-    """Edit with any function. It gets the whole activation, and if it takes two, the donor's too.
+    """Replace the activation by what a function of yours makes of it.
 
-    Both are "prompt pos d_model", or "prompt pos head feature" for a hook with heads. Of what it
-    returns, only the site's rows and head are used: `Apply(Site("z", 3, head=1), lambda z: -z)`.
+    Args:
+        site: Where to edit. Only its positions and head are taken from the function's result.
+        function: It gets the whole activation, and if it takes two arguments, the donor's too. Both
+            are "prompt pos d_model", or "prompt pos head feature" for a hook with heads.
+        donor: For worlds, a condition such as `mirror`. By default the donor of the scan.
+
+    Example:
+        bench.release([Apply(Site("z", 2, head=1), lambda own, donor: (own + donor) / 2)])
     """
 
     site: Site
@@ -141,9 +172,14 @@ def takes_two(function: Callable[..., Any]) -> bool:
 
 @dataclass(frozen=True)
 class Within:
-    """Make an edit only within a subspace of its site, given by orthonormal columns.
+    """Make an edit only within a subspace of its site, and keep all other directions.
 
-    `Within(Transplant(site), basis)` is an interchange. With `Zero` it is an ablation.
+    Args:
+        edit: Such as a `Transplant`, which gives an interchange, or a `Zero`, for an ablation.
+        basis: Orthonormal columns that span the subspace, with a row for each feature of the site.
+
+    Example:
+        bench.release([Within(Transplant(Site("resid_pre", 1)), torch.eye(64)[:, :2])])
     """
 
     edit: Edit
@@ -155,6 +191,7 @@ class Within:
 
     @property
     def site(self) -> Site:
+        """The site of the inner edit."""
         return self.edit.site
 
     def patch(self, cache: ActivationCache) -> Patch:
@@ -173,7 +210,15 @@ def unwrapped(edit: Edit) -> Edit:
 
 @dataclass(frozen=True)
 class Knockout:
-    """Stop a pattern's readers from attending to the row set `source`. The rest is renormalised."""
+    """Stop some positions from attending to others. Their remaining weights again sum to 1.
+
+    Args:
+        site: A site with the hook `pattern`. Its rows are the positions that attend.
+        source: The positions to hide from them, as a row set.
+
+    Example:
+        bench.release([Knockout(Site("pattern", 2, "query"), source="obs")])
+    """
 
     site: Site
     source: str = "obs"
@@ -197,7 +242,18 @@ class Knockout:
 
 @dataclass(frozen=True)
 class Steer:
-    """Add `dose` times a direction: by default each context's own, towards the donor's run."""
+    """Add a multiple of one direction to the activation.
+
+    Args:
+        site: Where to add it.
+        dose: The multiple.
+        direction: A vector of the site's features. By default it is each prompt's own: the donor's
+            activation less the recipient's, averaged over the site's positions.
+        donor: For worlds, a condition such as `mirror`. By default the donor of the scan.
+
+    Example:
+        bench.release([Steer(Site("resid_pre", 2, "obs"), dose=2)])
+    """
 
     site: Site
     dose: float = 1.0
@@ -243,11 +299,16 @@ def shift(
 
 @dataclass(frozen=True)
 class Path:
-    """Give the receiver at `site` what the `senders` write in the donor's run.
+    """Patch only a direct path. The heads and MLPs in between keep their own outputs.
 
-    Senders are `z`, `mlp_out`, or layer 0's `resid_pre` for the embeddings. Receivers are `q`, `k`,
-    `v`, `mlp_in`, or the last layer's `resid_post` for the logits. Only the direct path changes:
-    heads and MLPs in between keep their own outputs. Paths into one receiver add up.
+    Args:
+        site: The receiver: `q`, `k`, `v`, `mlp_in`, or the last `resid_post` for the logits. It
+            gets what the senders write in the donor's run. Paths into one receiver add up.
+        senders: Sites of `z`, `mlp_out`, or layer 0's `resid_pre` for the embeddings.
+        donor: For worlds, a condition such as `mirror`. By default the donor of the scan.
+
+    Example:
+        bench.release([Path(Site("k", 2, head=1), [Site("z", 1, head=3)])])
     """
 
     site: Site
@@ -288,7 +349,11 @@ class Path:
 
 @dataclass(frozen=True)
 class Hold:
-    """Keep the unedited activation, whatever other edits do upstream."""
+    """Keep the unedited activation at `site`, whatever the variant's other edits do before it.
+
+    Example:
+        bench.release([[Transplant(Site("z", 1)), Hold(Site("mlp_out", 1))]])
+    """
 
     site: Site
 
@@ -298,10 +363,19 @@ class Hold:
 
 @dataclass(frozen=True)
 class Read:
-    """Edit one layer's keys and values at `rows`, as all other positions read them.
+    """Patch some positions' keys and values in one layer, but only as other positions see them.
 
-    A plain edit also changes what these rows read of each other, and so carries into later
-    layers. Holding their own attention output leaves only the reading done in this layer.
+    A plain edit of keys and values also changes what these positions read of each other, and so
+    carries into later layers. This one leaves only the reading that is done in this layer.
+
+    Args:
+        layer: The layer that reads.
+        rows: The positions that are read, as a row set.
+        head: One head. By default all of them.
+        edit: Makes the edit of the keys, and that of the values, from their site.
+
+    Example:
+        bench.release([Read(2, "obs", head=1)])
     """
 
     layer: int
@@ -311,5 +385,6 @@ class Read:
 
     @property
     def edits(self) -> tuple[Edit, ...]:
+        """The edits of the keys and of the values, and a hold on these positions' own output."""
         k, v, z = (Site(hook, self.layer, self.rows, self.head) for hook in "kvz")
         return self.edit(k), self.edit(v), Hold(z)

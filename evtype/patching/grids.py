@@ -20,7 +20,19 @@ def grid(
     edit: Callable[[Site], Edit] = Transplant,
     neurons: Iterable[int | None] = (None,),
 ) -> list[Variant]:
-    """A hook such as `k+v` edits those sites together, and the hook `read` gives a `Read`."""
+    """A variant for every combination of these, to give to `release`.
+
+    Args:
+        hooks: Kinds of activation. `k+v` edits both together, and `read` gives a `Read`.
+        layers: Counted from 0.
+        rows: Row sets, which choose token positions.
+        heads: Heads, where None stands for all of them together.
+        edit: Makes an edit from a site, as `Zero` does.
+        neurons: Hidden units, for the hook `neurons`.
+
+    Example:
+        bench.release(grid(["z"], layers=range(3), heads=range(4)))
+    """
 
     def variant(
         hook: str, layer: int, row_set: str, head: int | None, neuron: int | None
@@ -37,4 +49,9 @@ def grid(
 
 
 def row_types(evidence: EvidenceConfig) -> list[str]:
+    """Which of the row sets `obs`, `probe` and `query` are in prompts with this `evidence`.
+
+    Example:
+        grid(["resid_pre"], range(3), row_types(bench.battery.evidence))
+    """
     return ["obs"] * (evidence.n_passive > 0) + ["probe"] * (evidence.n_probes > 0) + ["query"]

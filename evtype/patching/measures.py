@@ -19,9 +19,20 @@ from evtype.patching.world_cache import caches, caches_for, edited_logits
 def attention_mass(
     bench: Bench, sources: Sequence[str], readers: str = "last", condition: Condition = "as_trained"
 ) -> pd.DataFrame:
-    """How much the positions `readers` attend to each row set, by world, layer and head.
+    """The share of each head's attention that goes from some positions to others, in each world.
 
-    In the last layer only rows that predict an answer count; with none among `readers` it is NaN.
+    Args:
+        bench: A model with its worlds.
+        sources: The row sets that are attended to. Each gets its own rows in the table.
+        readers: The positions that attend. In the last layer only those that predict an answer
+            count, and without any the mass is NaN.
+        condition: An edit of the evidence, such as `swap_tags`.
+
+    Returns:
+        The columns `world, layer, head, rows, mass`.
+
+    Example:
+        attention_mass(bench, ["obs", "probe"]).groupby(["layer", "head", "rows"])["mass"].mean()
     """
     config, parts = bench.network.shape, []
     for batch in bench.batches("Reading attention"):

@@ -47,6 +47,20 @@ COLUMNS = [
 
 @dataclass(frozen=True)
 class PairBench(Task):
+    """A model with your pairs of prompts. `evtype.bench(model, pairs=...)` makes one.
+
+    Args:
+        model: The network with its tokenizer.
+        pairs: The pairs as tokens.
+        metric: `logit_diff`, `log_prob`, `kl`, or a function of the next token's logits.
+        min_gap: A pair is set aside if its two prompts' metrics differ by no more than this.
+            By default 5% of the median difference.
+        progress: A function that is told a task's name, the work done and the work in all.
+
+    Example:
+        pair_bench = evtype.bench("openai-community/gpt2", pairs=evtype.ioi_pairs(8))
+    """
+
     model: TextModel
     pairs: Sequence[Pair]
     metric: Metric = "logit_diff"
@@ -63,6 +77,19 @@ class PairBench(Task):
         min_gap: float | None = None,
         progress: Progress = silent,
     ) -> "PairBench":
+        """Read and tokenise pairs for a model that is loaded already.
+
+        Args:
+            model: The network with its tokenizer, such as another bench's `model`.
+            pairs: A CSV or JSON Lines file, or a DataFrame, with `clean, corrupt, answer, foil`.
+            metric: `logit_diff`, `log_prob`, `kl`, or a function of the next token's logits.
+            min_gap: A pair is set aside if its two prompts' metrics differ by no more than this.
+                By default 5% of the median difference.
+            progress: A function that is told a task's name, the work done and the work in all.
+
+        Example:
+            PairBench.of(pair_bench.model, evtype.ioi_pairs(8, seed=1), metric="kl")
+        """
         table = read_pairs(pairs)
         if not callable(metric):
             require_one_of("metric", metric, choices(MetricName))
@@ -85,6 +112,7 @@ class PairBench(Task):
 
     @property
     def longest(self) -> Pair:
+        """The pair whose prompts have the most tokens."""
         return max(self.pairs, key=lambda pair: len(pair.clean))
 
     @property
@@ -149,7 +177,7 @@ class PairBench(Task):
             require_memory(n_bytes, self.network.device, what, "shorter prompts or fewer hooks")
 
     def check_rows(self, row_sets: Collection[str]) -> None:
-        """Every pair must have every row set, except that a short pair may lack a late index."""
+        # Every pair must have every row set, except that a short pair may lack a late index.
         for rows in row_sets:
             is_index = INDEX.fullmatch(rows.strip())
             for pair in [self.longest] if is_index else self.pairs:
@@ -180,11 +208,17 @@ class PairBench(Task):
         method: Method = "exact",
         steps: int | None = None,
     ) -> pd.DataFrame:
-        """One row per variant and pair. Edits are made in the `recipient`, clean or corrupt.
+        """For each variant and pair: the patched metric, from corrupt (0) to clean (1).
 
-        By default that is the corrupt prompt if the edits take from the other, and otherwise, as
-        for an ablation, the clean one. The release is 0 at the corrupt prompt's metric and 1 at
-        the clean prompt's. A list within `variants` is one variant, whose edits are made together.
+        Args:
+            variants: Each is one edit, or a list of edits to be made together.
+            recipient: The prompt that is edited, `clean` or `corrupt`. By default it is the corrupt
+                one if the edits copy from the other prompt, and the clean one for ablations.
+            method: `exact`, or an estimate from gradients: `gradient` or `integrated`.
+            steps: How many gradients the method `integrated` takes for each layer. By default 2.
+
+        Example:
+            pair_bench.release(grid(["z"], layers=[1], rows=["last"], heads=[0, 1]))
         """
         variants = list(variants) if isinstance(variants, Iterable) else [variants]
         recipient = recipient or _usual_recipient(variants)

@@ -33,10 +33,19 @@ NODE = re.compile(r"l([0-9]{1,4})(?:h([0-9]{1,4})(?:\.([qkv]))?|mlp)")
 
 @dataclass(frozen=True)
 class Site:
-    """A hook in one layer, at a row set, in one head or neuron or in all of them.
+    """A place in the model: one kind of activation, in one layer, at some token positions.
 
-    The rows of a pattern are the positions that attend. `Site("z", 9, "last", head=6)` is the
-    output of layer 9's head 6 at the last token.
+    Args:
+        hook: The kind of activation: `resid_pre`, `q`, `k`, `v`, `pattern`, `z`, `attn_out`,
+            `resid_mid`, `mlp_in`, `neurons`, `mlp_out` or `resid_post`.
+        layer: Counted from 0.
+        rows: The positions, such as `last`, `obs.outcome` or, for pairs, an index or a span's
+            column. Those of a pattern are the positions that attend.
+        head: One head, for `q`, `k`, `v`, `pattern` and `z`. By default all of them.
+        neuron: One hidden unit of the MLP, for `neurons`. By default all of them.
+
+    Example:
+        Site("z", 2, "last", head=1)  # What head 1 of layer 2 outputs at the last token.
     """
 
     hook: str
@@ -71,6 +80,7 @@ class Site:
 
     @property
     def order(self) -> tuple[int, int]:
+        """Sorts sites in the order in which a forward pass reaches them."""
         return self.layer, HOOKS.index(self.hook)
 
     @property
@@ -84,6 +94,11 @@ class Site:
         return head if self.hook == "z" else f"{head}.{self.hook}"
 
     def check(self, shape: Shape) -> None:
+        """Raise an `EvtypeError` unless a model of this `shape` has the site.
+
+        Example:
+            Site("z", 2, head=1).check(bench.network.shape)
+        """
         require_one_of("layer", self.layer, range(shape.layers))
         if self.head is not None:
             require_one_of("head", self.head, range(shape.heads))
@@ -96,7 +111,11 @@ class Site:
             )
 
     def width(self, shape: Shape) -> int:
-        """How many numbers the site has at each position."""
+        """How many numbers the site has at each position, in a model of this `shape`.
+
+        Example:
+            Site("z", 2, head=1).width(bench.network.shape)
+        """
         if self.hook in HEAD_HOOKS:
             return shape.d_head * (shape.heads if self.head is None else 1)
         if self.hook == "neurons":

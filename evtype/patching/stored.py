@@ -31,7 +31,12 @@ def fingerprint(network: Network) -> str:
 
 @dataclass(frozen=True)
 class Subspace:
-    """Orthonormal bases by rank, at a site of the model with this fingerprint.
+    """Some directions at one site of one model, as `evtype.subspace` learns them.
+
+    Args:
+        site: Where the directions are.
+        bases: For each rank, a matrix with that many orthonormal columns.
+        model: The fingerprint of the model's weights, by which `patch` refuses another model.
 
     Example:
         found = Subspace.load("runs/type")
@@ -43,7 +48,11 @@ class Subspace:
     model: str
 
     def basis(self, rank: int | None = None) -> Float[Tensor, "feature rank"]:
-        """The basis of this rank, which may be left out if only one was learned."""
+        """The basis of this `rank`, which may be left out if only one was learned.
+
+        Example:
+            Subspace.load("runs/type").basis(rank=1)
+        """
         if rank is None and len(self.bases) > 1:
             raise EvtypeError(f"This subspace has the ranks {[*self.bases]}; choose with --rank.")
         require_one_of("rank", min(self.bases) if rank is None else rank, self.bases)
@@ -55,21 +64,35 @@ class Subspace:
         rank: int | None = None,
         rows: str | None = None,
     ) -> Within:
-        """An edit within the subspace, at its own rows or at others.
+        """An edit that changes only these directions.
 
-        `Transplant` gives a patch, `Zero` an ablation, and `partial(Steer, dose=2)` a steer.
+        Args:
+            edit: Makes the edit from a site: `Transplant`, `Zero` or `partial(Steer, dose=2)`.
+            rank: Which basis. It may be left out if only one was learned.
+            rows: The positions to edit. By default those that the subspace was learned at.
+
+        Example:
+            bench.release([Subspace.load("runs/type").edit(Zero, rank=1, rows="obs")])
         """
         return Within(edit(replace(self.site, rows=rows or self.site.rows)), self.basis(rank))
 
     def save(self, path: str | Path) -> None:
-        """Write a safetensors file, which holds no code."""
+        """Write the subspace to `path`, a safetensors file, which holds no code.
+
+        Example:
+            Subspace.load("runs/type").save("type.safetensors")
+        """
         about = json.dumps({"format": FORMAT, "site": asdict(self.site), "model": self.model})
         with atomically(check_output(path, Output((".safetensors",), KEY))) as draft:
             save_file({str(rank): basis for rank, basis in self.bases.items()}, draft, {KEY: about})
 
     @staticmethod
     def load(path: str | Path) -> "Subspace":
-        """Open a file that `save` wrote, or the folder of `evtype subspace`."""
+        """Open `path`: a file that `save` wrote, or the folder of `evtype subspace`.
+
+        Example:
+            Subspace.load("runs/type")
+        """
         path = Path(path) / FILE if Path(path).is_dir() else Path(path)
         try:
             with safe_open(path, "pt") as file:

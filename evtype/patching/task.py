@@ -38,35 +38,50 @@ class Task(ABC):
 
     @property
     @abstractmethod
-    def network(self) -> Network: ...
+    def network(self) -> Network:
+        """The model as a stack of layers. Its `shape` has the numbers of layers and heads."""
 
     @property
     @abstractmethod
-    def units(self) -> Sequence[int]: ...
+    def units(self) -> Sequence[int]:
+        """The numbers of the worlds or pairs."""
 
     @abstractmethod
-    def only(self, units: Iterable[int]) -> Self: ...
+    def only(self, units: Iterable[int]) -> Self:
+        """The same bench with only these `units`, which are numbers of worlds or pairs.
+
+        Example:
+            bench.only(bench.units[:10])
+        """
 
     @abstractmethod
     def untrained(self, seed: int) -> Self:
-        """The same task for a model of the same architecture with random weights."""
+        """The same bench for a model of the same architecture, with random weights from `seed`.
+
+        Example:
+            bench.untrained(seed=0)
+        """
 
     @abstractmethod
-    def caches(self, needs: Needs, recipient: Condition) -> Iterator[ActivationCache]: ...
+    def caches(self, needs: Needs, recipient: Condition) -> Iterator[ActivationCache]:
+        """For the engine: the recipient's prompts in chunks, each with its unedited runs."""
 
     @abstractmethod
-    def check_rows(self, row_sets: Collection[str]) -> None: ...
+    def check_rows(self, row_sets: Collection[str]) -> None:
+        """For the engine: refuse row sets that these prompts do not have."""
 
     @abstractmethod
     def passes(self, gaps: "pd.Series[float]", donor: Condition) -> "pd.Series[bool]":
-        """The guard: whether a unit's metric, less the donor's, is large enough to divide by."""
+        """For the engine: whether each unit's metric, less its donor's, is enough to divide by."""
 
     @property
     def notes(self) -> list[str]:
+        """Sentences about likely mistakes in the prompts."""
         return []
 
     @property
     def contexts_per_unit(self) -> int:
+        """How many prompts are averaged for each world or pair."""
         return 1
 
 

@@ -84,7 +84,16 @@ def edited_logits(
 
 @dataclass(frozen=True)
 class EditedReader:
-    """A model with edits, as a reader that any battery can score."""
+    """A model with edits, as a reader that can be scored like any other.
+
+    Args:
+        reader: The model, such as `bench.reader`.
+        edits: One edit, or a list to be made together. One that names no donor takes from `zero`.
+
+    Example:
+        blind = EditedReader(bench.reader, Knockout(Site("pattern", 2, "query")))
+        evtype.score_readers({"blind": blind}, bench.battery)
+    """
 
     reader: TokenReader
     edits: Variant

@@ -12,7 +12,6 @@ from evtype.evidence import under
 from evtype.models.llama import save_llama
 from evtype.models.plain import plain_prompts
 from evtype.patching import (
-    HOOKS,
     Bench,
     EditedReader,
     Knockout,
@@ -29,7 +28,7 @@ from evtype.patching import (
     mean_direction,
 )
 from evtype.patching.calibration import _calibration
-from evtype.patching.sites import HEAD_HOOKS
+from evtype.patching.sites import HEAD_HOOKS, HOOKS
 from tests.helpers import random_reader
 
 BATTERY = Battery(worlds=Family(variables=3), n_worlds=2, n_rep=2)

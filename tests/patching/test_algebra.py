@@ -13,7 +13,6 @@ import evtype
 from evtype import Battery, EvidenceConfig, EvtypeError, Family
 from evtype.evidence import CONDITIONS, under
 from evtype.patching import (
-    HOOKS,
     Bench,
     EditedReader,
     Hold,
@@ -29,7 +28,7 @@ from evtype.patching import (
     grid,
 )
 from evtype.patching.plan import Plan
-from evtype.patching.sites import HEAD_HOOKS
+from evtype.patching.sites import HEAD_HOOKS, HOOKS
 from tests.helpers import ORDERS, random_reader
 
 BATTERY = Battery(worlds=Family(variables=3), n_worlds=2, n_rep=1)

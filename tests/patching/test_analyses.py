@@ -7,7 +7,8 @@ import pytest
 import evtype
 from evtype import EvtypeError
 from evtype.models.readout import Readout
-from evtype.patching import ANALYSES, Bench, circuit_search, classifier
+from evtype.patching import ANALYSES, Bench, classifier
+from evtype.patching.components import circuit_search
 from tests.helpers import ORDERS
 
 

@@ -9,7 +9,6 @@ import torch
 import evtype
 from evtype import Battery, EvtypeError, Family, score_readers
 from evtype.patching import (
-    HOOKS,
     Bench,
     EditedReader,
     Knockout,
@@ -20,10 +19,11 @@ from evtype.patching import (
     Steer,
     Transplant,
     Zero,
-    divergence,
     grid,
 )
 from evtype.patching.bench import with_release
+from evtype.patching.measures import divergence
+from evtype.patching.sites import HOOKS
 from evtype.patching.world_cache import caches_for, edited_logits
 from tests.helpers import random_reader
 

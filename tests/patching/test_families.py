@@ -8,12 +8,12 @@ import torch
 
 import evtype
 from evtype import EvtypeError
-from evtype.patching import HOOKS, Apply, Knockout, Site, Steer, Transplant, Within, Zero
+from evtype.patching import Apply, Knockout, Site, Steer, Transplant, Within, Zero
 from evtype.patching.cache import Needs
 from evtype.patching.edges import HOOKS as EDGE_HOOKS
 from evtype.patching.edges import EdgeRunner, projections
 from evtype.patching.graph import Graph
-from evtype.patching.sites import HEAD_HOOKS
+from evtype.patching.sites import HEAD_HOOKS, HOOKS
 from tests.patching.stock import FAMILIES, LAYERS, Stock, save_family
 
 PAIR = {"clean": "a b cd e", "corrupt": "a x cy e", "answer": "p", "foil": "q"}
