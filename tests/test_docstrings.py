@@ -26,6 +26,7 @@ def with_members(name):
                 f"{base.__name__}.{key}": member
                 for key, member in own.items()
                 if inspect.isroutine(member) or isinstance(member, property)
+                if key not in getattr(base, "__dataclass_fields__", ())  # A default is no method.
                 if not (base.__module__.startswith("evtype.patching") and key in FOR_THE_ENGINE)
             }
     return found

@@ -1,7 +1,5 @@
 """Find the edges that carry a behaviour, and test them on held-out worlds or pairs."""
 
-import csv
-import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,21 +7,21 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from evtype.drawing.saving import PICTURE
-from evtype.errors import EvtypeError, explained
+from evtype.errors import explained
 from evtype.experiment.run import run_name
-from evtype.files import check_outputs, read_text
+from evtype.files import check_outputs
 from evtype.patching.circuits import N_RANDOM, CircuitSearch
-from evtype.patching.graph import REST, Graph
+from evtype.patching.edge_file import graph_of, read_edges
+from evtype.patching.graph import Graph
+from evtype.patching.options import MAX_SEED, listed, require_whole
 from evtype.patching.runs import refuse_given, searched_bench
 from evtype.patching.searches import searching
 from evtype.patching.task import Method, donor_in_words, steps_of
 from evtype.reporting import plots
-from evtype.reporting.search_folder import CIRCUIT, finished_notes, read_saved, write_folder
+from evtype.reporting.search_folder import CIRCUIT, read_finished, write_folder
 from evtype.runs.folder import digest
 from evtype.runs.shipped import RunLike
-from evtype.settings import as_list
 
-MAX_EDGE_BYTES = 2 * 10**8
 HOW = {"exact": "exact patching", "gradient": "one gradient", "integrated": "integrated gradients"}
 
 
@@ -59,6 +57,7 @@ def circuit(
         donor: For worlds: the condition that edges outside the circuit are taken from. By default
             `zero`. For pairs it is the corrupt prompt.
         rows: Row sets that share no position. Each edge is split into these and the `rest`.
+            With `edges`, the row sets that those were split by.
         method: `exact`, `gradient` or `integrated`. By default exact where that is affordable.
         steps: How many gradients the method `integrated` takes. By default 5.
         edges: Test these edges, in this order, and score none: a CSV file or a DataFrame with
@@ -73,26 +72,28 @@ def circuit(
         evtype.circuit("obs_probe", "runs/circuit", rows=["obs.outcome", "query"]).faithfulness
     """
     (plot,) = check_outputs([options.get("pairs"), edges], (plot, PICTURE))
-    method = method or ("integrated" if steps is not None else None)
-    if method:
+    method = "integrated" if method is None and steps is not None else method
+    if method is not None:
         steps_of(method, steps)
-    if n_random not in range(1001):
-        raise EvtypeError(f"--n-random is {n_random}; choose 0 to 1,000.")
-    given, row_sets = None if edges is None else _read_edges(edges), [*map(str, as_list(rows))]
+    require_whole("--n-random", n_random, 0, 1000)
+    require_whole("--split-seed", split_seed, 0, MAX_SEED)
+    given, row_sets = None if edges is None else read_edges(edges), [*map(str, listed(rows))]
     if given is not None:
-        refuse_given({"steps": steps, "method": method, "rows": rows}, "with --edges")
-        row_sets = [each for each in given.get("rows", pd.Series()).unique() if each != REST]
+        refuse_given({"steps": steps, "method": method}, "with --edges")
     task = searched_bench(run, donor, options)
-    graph = Graph(task.network.shape, row_sets)
+    shape = task.network.shape
+    graph = Graph(shape, row_sets) if given is None else graph_of(given, shape, row_sets)
+    row_sets = [*graph.row_sets]
+    task.check_rows(row_sets)
     n_ranked = int(graph.exists.sum()) if given is None else len(graph.find(given))
-    tested = graph.sizes(None if sizes is None else as_list(sizes), n_ranked)
+    tested = graph.sizes(None if sizes is None else listed(sizes), n_ranked)
     settings = {"donor": donor, "rows": row_sets, "method": method, "steps": steps, "sizes": tested}
     settings |= {"n_random": n_random, "split_seed": split_seed}
     settings["edges"] = None if given is None else digest(given.to_csv())
     with searching(out, CIRCUIT, task, **settings) as folder:
-        if folder and (notes := finished_notes(folder)):
-            tables = (read_saved(folder, name) for name in ("edges", "faithfulness"))
-            found = Circuit(*tables, notes=notes)  # type: ignore[misc]
+        if folder and (saved := read_finished(folder, "edges", "faithfulness")):
+            notes, (ranked, curve) = saved
+            found = Circuit(ranked, curve, notes)
         else:
             search = CircuitSearch.of(task, donor, row_sets, split_seed)
             ranked = search.scores(method, steps) if given is None else given
@@ -108,35 +109,15 @@ def circuit(
 
 def _notes(search: CircuitSearch, how: str | None) -> list[str]:
     task, n_edges = search.task, search.graph.exists.sum()
-    units, n_used = f"{task.unit}s", len(search.scored_on) + len(search.held_out)
+    units = f"{task.unit}s"
+    n_aside = len(task.units) - len(search.scored_on) - len(search.held_out)
     return [
         f"{n_edges:,} edges were scored by {how} on {len(search.scored_on)} {units}."
         if how
-        else f"The edges were given, out of {n_edges:,}.",
+        else f"The edges were listed by you, and not scored. The model has {n_edges:,}.",
         f"Circuits were tested on {len(search.held_out)} held-out {units}, with all other edges "
         f"taken from {donor_in_words(task, search.donor)}.",
-        f"Set aside, as the donor barely changes their metric: {len(task.units) - n_used}.",
+        f"{n_aside} of {len(task.units)} {units} were set aside, because the donor barely changes "
+        "the model's answer in them.",
         *task.notes,
     ]
-
-
-def _read_edges(edges: str | Path | pd.DataFrame) -> pd.DataFrame:
-    mend = "give a CSV file with the columns sender and receiver, such as an earlier edges.csv"
-    if not isinstance(edges, pd.DataFrame):
-        if Path(edges).stat().st_size > MAX_EDGE_BYTES:
-            raise EvtypeError(f"{edges} is over {MAX_EDGE_BYTES // 10**6} MB; keep fewer edges.")
-        try:
-            text = io.StringIO(read_text(Path(edges)).strip())
-            edges = pd.read_csv(text, sep=None, engine="python", dtype=str, index_col=False)
-        except (ValueError, csv.Error):
-            raise EvtypeError(f"{edges} cannot be read as a table; {mend}.") from None
-    table = edges.rename(columns=lambda name: str(name).strip().lower()).dropna(how="all")
-    if table.empty or table.columns.has_duplicates or not {"sender", "receiver"} <= {*table}:
-        raise EvtypeError(f"The table of edges is empty, or lacks or repeats a column; {mend}.")
-    score = pd.to_numeric(table["score"], "coerce") if "score" in table else float("nan")
-    names = table.filter(["sender", "receiver", "rows"]).fillna("").map(lambda x: str(x).strip())
-    return (
-        names.assign(score=score)
-        .filter(["sender", "receiver", "score", "rows"])
-        .reset_index(drop=True)
-    )

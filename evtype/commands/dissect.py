@@ -11,9 +11,10 @@ from evtype.errors import explained, require_one_of
 from evtype.experiment.run import open_gpt_run
 from evtype.files import check_output, write_text
 from evtype.patching import ANALYSES
-from evtype.patching.runs import Dissection, bench, require_passive
+from evtype.patching.runs import Dissection, bench, refuse_given, require_passive
+from evtype.patching.searches import claim_while_useful
 from evtype.results import read_table, write_table
-from evtype.runs.folder import DISSECTION_MANIFEST, MANIFEST, claim, read_manifest
+from evtype.runs.folder import DISSECTION_MANIFEST, MANIFEST, read_manifest
 from evtype.runs.shipped import RunLike
 from evtype.settings import as_list
 
@@ -44,6 +45,7 @@ def dissect(
     Example:
         evtype.dissect("obs_probe", analyses="knockouts", n_worlds=50)["knockouts"]
     """
+    refuse_given({"pairs": options.get("pairs")}, "here, since dissect analyses the lab's worlds")
     opened = open_gpt_run(run)
     require_passive(opened)
     names = as_list(analyses) or [
@@ -62,7 +64,7 @@ def dissect(
         worlds=tuple(chosen.worlds),
     )
     paths = {name: Path(out) / f"{name}.csv" for name in names}
-    with claim(Path(out), identity, DISSECTION_MANIFEST):
+    with claim_while_useful(Path(out), identity, DISSECTION_MANIFEST):
         page = check_output(Path(out) / "report.html", PAGE_FILE)
         for name, path in paths.items():
             if not path.is_file():

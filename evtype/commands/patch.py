@@ -14,6 +14,7 @@ from evtype.experiment.run import open_gpt_run, run_name
 from evtype.files import check_outputs
 from evtype.patching.bench import Bench, check_variants, with_release
 from evtype.patching.choosing import Choice, EditName
+from evtype.patching.options import listed
 from evtype.patching.pair_bench import PairBench
 from evtype.patching.pair_file import PairsLike
 from evtype.patching.runs import (
@@ -29,7 +30,6 @@ from evtype.patching.task import Method, gaps_of, steps_of
 from evtype.reporting import plots
 from evtype.results import write_table
 from evtype.runs.shipped import RunLike
-from evtype.settings import as_list
 
 Numbers: TypeAlias = int | Sequence[int] | Literal["each"] | None
 LEARNED_ON = (
@@ -98,7 +98,7 @@ def patch(
     out, plot = check_outputs([pairs], (out, kind), (plot, PICTURE))
     steps_of(method, steps)
     choice = Choice(
-        *map(as_list, (hooks, layers, rows, heads, neurons, into)),  # type: ignore[arg-type]
+        *map(listed, (hooks, layers, rows, heads, neurons, into)),  # type: ignore[arg-type]
         edit=edit,  # type: ignore[misc]
         source=source,
         dose=dose,
@@ -113,7 +113,8 @@ def patch(
         refuse_given({"donor": donor, "snapshots": snapshots or None}, "with --pairs")
         if choice.ablates:
             refuse_given(
-                {"necessity": necessity or None}, "here, as an ablation edits the clean prompt"
+                {"necessity": necessity or None},
+                "here, since an ablation always edits the clean prompt",
             )
         chosen: PairBench = bench(run, pairs=pairs, **options)
         recipient = "clean" if necessity or choice.ablates else "corrupt"

@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from evtype.drawing.saving import PICTURE
-from evtype.errors import explained, require_one_of
+from evtype.errors import EvtypeError, explained, require_one_of
 from evtype.experiment.run import run_name
 from evtype.files import check_outputs
 from evtype.patching.bench import Bench
-from evtype.patching.runs import searched_bench
+from evtype.patching.options import MAX_SEED, listed, require_whole
+from evtype.patching.runs import refuse_given, searched_bench
 from evtype.patching.searches import searching
 from evtype.patching.sites import Site
 from evtype.patching.stored import FILE, Subspace, fingerprint
 from evtype.patching.subspaces import STEPS, Hypothesis, find_subspaces
 from evtype.patching.task import donor_in_words
 from evtype.reporting import plots
-from evtype.reporting.search_folder import SUBSPACE, finished_notes, read_saved, write_folder
+from evtype.reporting.search_folder import SUBSPACE, read_finished, write_folder
 from evtype.runs.shipped import RunLike
 from evtype.scoring import LEAST_SQUARES
-from evtype.settings import as_list
 
 
 class Learned(NamedTuple):
@@ -74,30 +74,47 @@ def subspace(
         evtype.subspace("cured", "runs/type", layer=1, donor="swap_tags").scores
     """
     (plot,) = check_outputs([options.get("pairs")], (plot, PICTURE))
+    require_whole("--steps", steps, 0, 100_000)
+    require_whole("--split-seed", split_seed, 0, MAX_SEED)
+    refuse_given({"min_gap": options.get("min_gap")}, "here, since no pair is set aside")
     usual = {} if options.get("pairs") is not None else {"among": "all"}
     task = searched_bench(run, donor, usual | options)
     site = Site(hook, task.network.shape.layers // 2 if layer is None else layer, str(rows), head)
+    if not (hypothesis is None or isinstance(hypothesis, str) or callable(hypothesis)):
+        raise EvtypeError(
+            f"Unknown hypothesis {hypothesis!r:.80}; give a reader, or a column of the pairs."
+        )
     stated = hypothesis
     if isinstance(task, Bench) and isinstance(hypothesis, str):
         require_one_of("hypothesis", hypothesis, LEAST_SQUARES)
         stated = LEAST_SQUARES[hypothesis]
-    settings = {"site": repr(site), "ranks": as_list(ranks), "donor": donor, "steps": steps}
+    settings = {
+        "site": repr(site),
+        "ranks": [*map(str, listed(ranks))],
+        "donor": donor,
+        "steps": steps,
+    }
     with searching(
         out, SUBSPACE, task, hypothesis=hypothesis, split_seed=split_seed, **settings
     ) as folder:
-        if folder and (saved := finished_notes(folder)):
-            result = Learned(Subspace.load(folder), read_saved(folder, "scores"), saved)
+        if folder and (folder / FILE).is_file() and (saved := read_finished(folder, "scores")):
+            notes, (scores,) = saved
+            result = Learned(Subspace.load(folder), scores, notes)
         else:
-            found = find_subspaces(task, site, donor, stated, as_list(ranks), steps, split_seed)
+            found = find_subspaces(task, site, donor, stated, listed(ranks), steps, split_seed)
             name, units = getattr(hypothesis, "__name__", hypothesis), f"{task.unit}s"
             notes = [
-                f"The subspace is of {site.hook} in layer {site.layer}, at the rows {site.rows}"
-                + ("." if head is None else f", in head {head}."),
-                f"The donor is {donor_in_words(task, donor)}, and the stated change is "
-                + ("its whole effect." if hypothesis is None else f"what {name} predicts for it."),
+                f"The subspace lies in {site.hook} of layer {site.layer}, at the positions "
+                f"`{site.rows}`" + ("." if head is None else f", in head {head}."),
+                f"The donor is {donor_in_words(task, donor)}, and the change to reproduce is "
+                + (
+                    "its whole effect on the answer."
+                    if hypothesis is None
+                    else f"what {name} predicts for it."
+                ),
                 f"It was learned on {found.n_learned_on} {units}, and tested on "
                 f"{found.n_held_out} others.",
-                f"Patching the whole site explains {found.whole_site:.2f} of the change.",
+                f"Patching the whole site explains {found.whole_site:.2f} of that change.",
                 *task.notes,
             ]
             result = Learned(

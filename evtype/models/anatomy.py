@@ -159,6 +159,7 @@ def _network(model: Any, calls: Calls) -> Network:
         place=place,
         final_norm=_chain(final_norm),
         head=model.get_output_embeddings(),
+        weights=[*model.parameters()],
         softcap=getattr(config, "final_logit_softcapping", None),
     )
 

@@ -186,6 +186,7 @@ class Network:
     place: Callable[[Tree], Sequence[Geometry]]  # For each layer.
     final_norm: Map
     head: nn.Linear
+    weights: Sequence[Tensor] = field(repr=False)
     softcap: float | None = None
     # Only our own GPT can be run on prompts whose tokens move; see `patching.alignment`.
     frequencies: Float[Tensor, " pair"] | None = None
@@ -247,5 +248,6 @@ def gpt_network(model: GPT) -> Network:
         place=lambda tree: [model.place(tree)[0]] * config.layers,
         final_norm=rms_norm,
         head=model.head,
+        weights=[*model.parameters()],
         frequencies=frequencies(config),
     )

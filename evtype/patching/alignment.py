@@ -67,7 +67,9 @@ def align(
     keys = joined.slot + (np.arange(len(evidence))[:, None] << 44)
     is_first = ~pd.Index(keys.ravel()).duplicated().reshape(keys.shape)
     if np.ptp(is_first.sum(1)):
-        raise EvtypeError("A donor must add equally many tokens to every context; change its edit.")
+        raise EvtypeError(
+            "This donor adds more tokens to some contexts than to others; make it add equally many."
+        )
     first = is_first.nonzero()[1].reshape(len(keys), -1)
     # The donors' extra tokens go between the prompt's own context and its queries.
     first = np.hstack(

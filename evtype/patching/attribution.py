@@ -29,7 +29,10 @@ Way = tuple[tuple[Site, Condition | None], ...]
 def way_points(cache: ActivationCache, donor: Condition | None, steps: int) -> Iterator[Tensor]:
     """Embeddings spaced evenly on the way to the donor's. One step is the prompts' own."""
     if cache.prompts.places:
-        raise EvtypeError("This donor moves tokens, which has no gradient; use the exact method.")
+        raise EvtypeError(
+            "This donor moves tokens to other positions, which gradients cannot follow; use "
+            "--method exact."
+        )
     own = cache.embedded()
     other = own if steps == 1 else cache.embedded(donor)
     for step in range(steps):
@@ -40,7 +43,7 @@ def total_metric(cache: ActivationCache, final: Tensor, weights: Tensor | float 
     """Contexts do not meet, so the gradient of the sum holds each context's own."""
     total = (cache.metric(final) * weights).sum()
     if not total.requires_grad:
-        raise EvtypeError("This metric has no gradient; use the exact method.")
+        raise EvtypeError("This metric has no gradient; use --method exact.")
     return total
 
 
@@ -50,11 +53,11 @@ def estimated_values(
     """The unedited values, tilted by the estimated change that each variant makes to the metric."""
     edits = [edit for variant in variants for edit in variant if not isinstance(edit, Hold)]
     if any(isinstance(edit, Knockout) for edit in edits):
-        raise EvtypeError("A knockout has no linear estimate; use the exact method.")
+        raise EvtypeError("A knockout cannot be estimated from gradients; use --method exact.")
     if steps > 1 and not all(map(copied_from, edits)):
         raise EvtypeError(
-            "Integrated gradients follow the way to the donor, so they serve only transplants and "
-            "paths; use the gradient or the exact method for this edit."
+            "Integrated gradients move an activation towards the donor's, so they serve only "
+            "transplants and paths; use --method gradient or --method exact for this edit."
         )
     groups = defaultdict(list)
     for n, variant in enumerate(variants):

@@ -103,8 +103,8 @@ class Bench(Task):
             worlds = scores["world"][scores["verdict"] == among].tolist()
         if not worlds:
             raise NoWorlds(
-                f"None of the {battery.n_worlds} worlds is {among}, so there is nothing to patch. "
-                + MORE_WORLDS
+                f"None of the {battery.n_worlds} worlds has the verdict `{among}`, so there is "
+                "nothing to patch. " + MORE_WORLDS
             )
         return Bench(reader, battery.replace(context_set=battery.context_set + 1), worlds, progress)
 
@@ -186,7 +186,9 @@ class Bench(Task):
         """
         n_steps = steps_of(method, steps)
         if n_steps and getattr(getattr(self.reader, "readout", None), "decoding", "") == "greedy":
-            raise EvtypeError("Greedy answers have no gradient; use the expectation readout.")
+            raise EvtypeError(
+                "Greedy answers have no gradient; use decoding='expectation', or the exact method."
+            )
         variants, donors = as_variants(variants, recipient, donor, self.usual_donor)
         self.check_rows({edit.site.rows for edit in with_donor(variants)})
         tables = []
@@ -281,9 +283,9 @@ def orientation(batch: EvalBatch) -> Float[np.ndarray, " world"]:
 
 def too_few(least: int, recipient: str, donor: str, n_passing: int, n_worlds: int) -> NoWorlds:
     return NoWorlds(
-        f"Too few worlds for a release, which needs {least}. Going from {recipient} to {donor} "
-        f"must move the slope by more than {GUARD}, and does in {n_passing} of {n_worlds}. "
-        + MORE_WORLDS
+        f"Too few worlds are left to average over, which takes {least}. A world counts only if "
+        f"changing its context from {recipient} to {donor} moves the model's slope by more than "
+        f"{GUARD}, and that holds in {n_passing} of {n_worlds}. " + MORE_WORLDS
     )
 
 

@@ -85,7 +85,7 @@ class PairMeans:
 
     def __init__(self, bench: PairBench, sites: Iterable[Site]) -> None:
         if len(bench.pairs) < 2:
-            raise EvtypeError("A mean is taken over the pairs; give at least two.")
+            raise EvtypeError("A mean is taken over the pairs; give at least two pairs.")
         self.rows = {_whole(site): lined_up_by(site, bench.pairs) for site in sites}
         bench.check_rows({*self.rows.values()})
         n_slots = {r: max(p.slots(r).max() for p in bench.pairs) + 1 for r in {*self.rows.values()}}

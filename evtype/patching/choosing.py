@@ -10,6 +10,7 @@ from evtype.patching import edits
 from evtype.patching.bench import Bench
 from evtype.patching.calibration import PairMeans, mean_activations
 from evtype.patching.grids import grid, row_types
+from evtype.patching.options import MAX_SITES, is_whole
 from evtype.patching.pair_bench import PairBench
 from evtype.patching.runs import refuse_given
 from evtype.patching.sites import Site, feeds, node_site
@@ -20,7 +21,6 @@ from evtype.settings import choices
 EditName = Literal["transplant", "zero", "mean", "resample", "knockout", "steer"]
 ABLATIONS = ("zero", "mean", "resample", "knockout")
 EACH = "each"
-MAX_SITES = 500_000
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,14 @@ class Choice:
     def __post_init__(self) -> None:
         if not callable(self.edit):
             require_one_of("edit", self.edit, choices(EditName))
+        if not isinstance(self.subspace, Subspace | None):
+            raise EvtypeError("Give a subspace as the folder or the result of `evtype subspace`.")
+        numbers = {"layer": self.layers, "head": self.heads, "neuron": self.neurons}
+        for option, given in numbers.items():
+            if given != [EACH] and not all(each is None or is_whole(each) for each in given):
+                raise EvtypeError(
+                    f"--{option} is {given!r:.40}; give one whole number, several, or `each`."
+                )
         for option, value, its_edit in [
             ("dose", self.dose, "steer"),
             ("source", self.source, "knockout"),
@@ -51,16 +59,14 @@ class Choice:
                     f"--{option} does nothing without --edit {its_edit}; add that, or leave it out."
                 )
         if self.into and self.edit != "transplant":
-            raise EvtypeError(
-                "A path carries the donor's activations; leave --edit out with --into."
-            )
+            raise EvtypeError("--into always copies the donor's activations; leave --edit out.")
         if self.subspace is None:
             refuse_given({"rank": self.rank}, "without --subspace")
         else:
-            site = {"hook": self.hooks, "layer": self.layers, "head": self.heads}
-            site |= {"neuron": self.neurons, "into": self.into}
+            site = {"hook": self.hooks, **numbers, "into": self.into}
             refuse_given(
-                {k: v or None for k, v in site.items()}, "with a subspace, which has its site"
+                {k: v or None for k, v in site.items()},
+                "with --subspace, which has a site of its own",
             )
 
     @property
@@ -77,16 +83,22 @@ class Choice:
             edit = self._maker(task, recipient, [replace(site, rows=each) for each in rows])
             return [self.subspace.edit(edit, self.rank, each) for each in rows]
         hooks, rows = self._usual(task)
-        hooks, counts = self.hooks or hooks, (shape.layers, shape.heads, shape.mlp_width)
+        hooks, counts = (
+            [*dict.fromkeys(map(str, self.hooks or hooks))],
+            (shape.layers, shape.heads, shape.mlp_width),
+        )
         layers, heads, neurons = (
-            range(count) if given == [EACH] else given or [None]
+            range(count) if given == [EACH] else [*dict.fromkeys(given)] or [None]
             for given, count in zip(
                 (self.layers or [EACH], self.heads, self.neurons), counts, strict=True
             )
         )
         rows = self._rows(task, *rows)
         if len(hooks) * len(layers) * len(rows) * len(heads) * len(neurons) > MAX_SITES:
-            raise EvtypeError(f"That is over the limit of {MAX_SITES:,} sites; choose fewer.")
+            raise EvtypeError(
+                f"That scan has over {MAX_SITES:,} sites, which is the limit; choose fewer layers, "
+                "positions, heads or neurons."
+            )
         cells: Any = partial(grid, hooks, layers, rows, heads, neurons=neurons)
         sites = [each.site for each in edits_of(cells(edit=edits.Zero))]
         for site in sites:
@@ -132,7 +144,7 @@ class Choice:
         if self.edit == "mean" and isinstance(task, PairBench):
             return partial(edits.Mean, means=PairMeans(task, sites))
         if self.edit == "knockout" and self.source is None and isinstance(task, PairBench):
-            raise EvtypeError("A knockout needs the rows to hide; name them with --source.")
+            raise EvtypeError("A knockout needs the positions to hide; name them with --source.")
         makers: dict[str, Callable[[Site], edits.Edit]] = {
             "transplant": edits.Transplant,
             "zero": edits.Zero,
@@ -147,7 +159,7 @@ class Choice:
     def _paths(self, task: Bench | PairBench, senders: Sequence[Site]) -> list[Variant]:
         """From each sender into all the receivers that come after it, at once."""
         shape = task.network.shape
-        receivers = [node_site(name, shape, receives=True) for name in self.into]
+        receivers = [*dict.fromkeys(node_site(name, shape, receives=True) for name in self.into)]
         found: list[Variant] = []
         for sender in senders:
             later = [each for each in receivers if feeds(sender, each, shape.is_parallel)]

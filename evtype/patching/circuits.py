@@ -57,8 +57,8 @@ class CircuitSearch:
         first, second = (gaps[gaps.index.isin(half)] for half in split)
         if not (len(first) and len(second)):
             raise EvtypeError(
-                f"Only {len(gaps)} {task.unit}(s) differ enough from their donor, which is too few "
-                f"to hold some out; give more {task.unit}s."
+                f"The donor changes the answer enough in only {len(gaps)} {task.unit}(s), which is "
+                f"too few to hold some out for the test; give more {task.unit}s."
             )
         return CircuitSearch(task, Graph(task.network.shape, row_sets), donor, first, second, seed)
 

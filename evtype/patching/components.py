@@ -21,7 +21,10 @@ def circuit_search(
     sets of that size, against which `p` is a permutation test.
     """
     if len(bench.worlds) < bench.least:
-        raise NoWorlds(f"There are too few worlds to choose on and to test on. {MORE_WORLDS}")
+        raise NoWorlds(
+            "There are too few worlds to rank heads on one half and test them on the other. "
+            f"{MORE_WORLDS}"
+        )
     config = bench.network.shape
     components = [
         Site("mlp_out", layer) if head is None else Site("z", layer, head=head)

@@ -38,8 +38,8 @@ def projections(network: Network) -> Projections:
         error = (probes[0, -1:] @ weight + bias - response[:, -1:]).abs().max()
         if error > 64 * torch.finfo(weight.dtype).eps * response.abs().max():
             raise EvtypeError(
-                "This model mixes its heads before attention, so a head has no input of its own; "
-                "patch its sites instead, or choose another model."
+                "This model normalises its heads together, so a head has no input of its own and "
+                "no edges; use `evtype patch` instead, or choose another model."
             )
         found.append((weight.contiguous(), bias.contiguous()))
     return found

@@ -13,6 +13,7 @@ from torch import Tensor
 from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence import Condition
 from evtype.patching.cache import ActivationCache, At
+from evtype.patching.options import is_finite
 from evtype.patching.sites import Site, feeds
 from evtype.patching.taps import Patch, PathPatch
 
@@ -187,7 +188,7 @@ class Within:
 
     def __post_init__(self) -> None:
         if isinstance(self.edit, Path | Within) or self.site.hook == "pattern":
-            raise EvtypeError("A path or a pattern has no subspace; edit another site.")
+            raise EvtypeError("A path or an attention pattern has no subspace; edit another site.")
 
     @property
     def site(self) -> Site:
@@ -230,7 +231,9 @@ class Knockout:
         # `<bos>` is never cut off, and a position that would see nothing else still sees itself.
         source = cache.rows(self.source) & ~cache.rows("bos")
         if cache.rows(self.source).any() and not source.any():
-            raise EvtypeError("Attention to <bos> cannot be knocked out; choose other source rows.")
+            raise EvtypeError(
+                "Attention to the start token cannot be knocked out; choose another --source."
+            )
         sees = cache.geometry[self.site.layer].mask.isfinite()
         is_blind = ~(sees & ~source[:, None]).any(-1, keepdim=True)
         cut = source[:, None] & ~(is_blind & torch.eye(len(sees)).to(sees))
@@ -263,10 +266,12 @@ class Steer:
     def __post_init__(self) -> None:
         if self.direction is not None and self.donor is not None:
             raise EvtypeError("A direction of your own needs no donor; give one or the other.")
-        if not math.isfinite(self.dose):
-            raise EvtypeError(f"A dose of {self.dose} is not a number; give one such as 0.5.")
+        if not is_finite(self.dose):
+            raise EvtypeError(f"A dose of {self.dose!r:.40} is not a number; give one such as 0.5.")
         if self.site.hook == "pattern":
-            raise EvtypeError("A pattern has no directions; steer q or k, or use a Knockout.")
+            raise EvtypeError(
+                "An attention pattern has no directions; steer q or k, or use a knockout."
+            )
 
     def patch(self, cache: ActivationCache) -> Patch:
         if self.direction is None:
@@ -321,7 +326,8 @@ class Path:
         starts = [s.hook in ("z", "mlp_out") or s.order == (0, 0) for s in self.senders]
         if not starts or not all(starts):
             raise EvtypeError(
-                "A path starts at one or more of z, mlp_out, and layer 0's resid_pre."
+                "A path must start where something is written to the residual stream; give senders "
+                "with the hook z or mlp_out, or layer 0's resid_pre for the embeddings."
             )
         self._require_forwards(False)
 

@@ -14,9 +14,10 @@ from evtype.errors import EvtypeError
 from evtype.models.network import Shape
 from evtype.patching.cache import ActivationCache
 from evtype.patching.edits import Path
+from evtype.patching.options import is_whole
 from evtype.patching.sites import Site, node_site
 
-REST, N_SIZES = "rest", 16
+REST, N_SIZES, MAX_ROW_SETS = "rest", 16, 100
 Edges = Bool[np.ndarray, "part receiver sender"]
 
 
@@ -26,6 +27,13 @@ class Graph:
 
     shape: Shape
     row_sets: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if REST in self.row_sets or len(self.row_sets) > MAX_ROW_SETS:
+            raise EvtypeError(
+                f"Edges can be split by up to {MAX_ROW_SETS} row sets, and the part `{REST}` is "
+                "added for all other positions; give fewer, and none of that name."
+            )
 
     @cached_property
     def senders(self) -> list[Site]:
@@ -69,8 +77,8 @@ class Graph:
         masks = torch.stack([cache.rows(rows) for rows in self.row_sets])
         if (masks.sum(0) > 1).any():
             raise EvtypeError(
-                f"The row sets {', '.join(self.row_sets)} overlap, so a position would be in two "
-                "parts of an edge; choose sets that share no position."
+                f"The row sets {', '.join(self.row_sets):.200} overlap, so a position would be in "
+                "two parts of an edge; choose sets that share no position."
             )
         # The engine finds this set under its name, like any other.
         cache.known["rows", REST] = ~masks.any(0)
@@ -122,8 +130,10 @@ class Graph:
         if given is None:
             spread = np.geomspace(1, n_ranked, N_SIZES).round()
             return sorted({0, min(int(self.exists.sum()) // 10, n_ranked), *map(int, spread)})
-        if not len(given) or not all(size in range(n_ranked + 1) for size in given):
-            raise EvtypeError(f"A circuit has 0 to {n_ranked:,} edges here; choose among those.")
+        if not len(given) or not all(is_whole(size) and 0 <= size <= n_ranked for size in given):
+            raise EvtypeError(
+                f"A circuit can have 0 to {n_ranked:,} edges here; give --size in that range."
+            )
         return sorted({*map(int, given)})
 
     def only(self, chosen: Int[np.ndarray, " edge"]) -> Edges:

@@ -39,7 +39,10 @@ def grid(
     ) -> Variant:
         if hook == READ:
             if neuron is not None:
-                raise EvtypeError("read has no neurons; leave that out, or use neurons.")
+                raise EvtypeError(
+                    "The hook read has no neurons; leave the neuron out, or choose the hook "
+                    "neurons."
+                )
             return Read(layer, row_set, head, edit)
         for part in hook.split("+"):
             require_one_of("hook", part, [*HOOKS, READ] if part == hook else HOOKS)

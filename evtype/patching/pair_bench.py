@@ -18,6 +18,7 @@ from evtype.patching.alignment import Aligned
 from evtype.patching.cache import RESAMPLED, Needs
 from evtype.patching.edits import Edit, Knockout, Path, unwrapped
 from evtype.patching.engine import needs_of
+from evtype.patching.options import is_finite
 from evtype.patching.pair_cache import Metric, MetricName, PairCache
 from evtype.patching.pair_file import PairsLike, read_pairs, require_columns
 from evtype.patching.pairs import INDEX, Pair, PairLayout, naming, pair_tree, tokenize
@@ -93,8 +94,8 @@ class PairBench(Task):
         table = read_pairs(pairs)
         if not callable(metric):
             require_one_of("metric", metric, choices(MetricName))
-        if min_gap is not None and not 0 <= min_gap < math.inf:
-            raise EvtypeError(f"--min-gap is {min_gap}; give a size such as 0.5.")
+        if min_gap is not None and not (is_finite(min_gap) and min_gap >= 0):
+            raise EvtypeError(f"--min-gap is {min_gap!r:.40}; give 0 or more, such as 0.5.")
         endings = ["answer"] if metric in ("log_prob", "kl") else ["answer", "foil"]
         if callable(metric) or metric == "kl":
             endings = [name for name in endings if name in table]
@@ -142,7 +143,7 @@ class PairBench(Task):
         for donor in set(needs.donors) - {RESAMPLED}:
             require_one_of("donor for pairs", donor, OTHER)
         if RESAMPLED in needs.donors and len(self.pairs) < 2:
-            raise EvtypeError("Resampling takes from another pair; give at least two.")
+            raise EvtypeError("Resampling copies from another pair; give at least two pairs.")
         self._require_memory(needs)
         following = dict(zip(self.units, [*self.pairs[1:], self.pairs[0]], strict=True))
 
@@ -185,8 +186,8 @@ class PairBench(Task):
                 with naming(pair.number, pair.texts):
                     if not is_there:
                         raise EvtypeError(
-                            f"the rows {rows!r} are none of its {len(pair.clean)} tokens, which "
-                            "count from 0; choose other rows"
+                            f"--rows {rows!r:.80} selects none of its {len(pair.clean)} tokens, "
+                            "which count from 0; choose other positions"
                         )
 
     def passes(self, gaps: "pd.Series[float]", donor: Condition) -> "pd.Series[bool]":

@@ -1,7 +1,5 @@
 """Read a user's pairs of prompts. Spaces count in a prompt, so no cell is ever trimmed."""
 
-import csv
-import io
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,10 +9,12 @@ import pandas as pd
 
 from evtype.errors import EvtypeError
 from evtype.files import read_text
+from evtype.patching.delimited import MAX_COLUMNS, column_name, read_delimited, require_file
 
 PairsLike: TypeAlias = str | Path | pd.DataFrame | Sequence[Mapping[str, Any]]
-MAX_BYTES, MAX_PAIRS, MAX_COLUMNS, HEADER_WITHIN = 2 * 10**8, 100_000, 1000, 100
+MAX_PAIRS = 100_000
 DELIMITED, JSON_LINES = (".csv", ".tsv", ".tab", ".txt"), (".jsonl", ".ndjson", ".json")
+TEXTS = ("clean", "corrupt", "answer", "foil")
 HEADER = "clean, corrupt, answer and foil"
 
 
@@ -26,12 +26,19 @@ def read_pairs(pairs: PairsLike) -> pd.DataFrame:
         if not isinstance(pairs, Sequence) or not all(isinstance(p, Mapping) for p in pairs):
             raise EvtypeError(f"Give the pairs as a file, a DataFrame or dictionaries of {HEADER}.")
         pairs = _from_records([dict(p) for p in pairs if isinstance(p, Mapping)])
-    table = pairs.set_axis([_name(each) for each in pairs.columns], axis=1)
+    table = pairs.set_axis([column_name(each) for each in pairs.columns], axis=1)
     table = table.loc[:, table.columns != ""].astype(object)
     _require_size(*table.shape)
     if table.columns.has_duplicates:
         twice = table.columns[table.columns.duplicated()][0]
         raise EvtypeError(f"The pairs have two columns called {twice!r}; rename one.")
+    for name in (name for name in TEXTS if name in table):
+        # Python's spelling of a list or of `true` is not the text that was meant.
+        for n in table[name].map(_is_no_text).to_numpy(bool).nonzero()[0][:1]:
+            raise EvtypeError(
+                f"The {name} of pair {n} is {table[name].iloc[n]!r:.60}, which is not a text; "
+                "write it as one string, in quotes."
+            )
     table = table.where(table.notna(), "").map(str)
     table = table[[any(map(str.strip, row)) for row in table.to_numpy()]] if len(table) else table
     if table.empty:
@@ -47,8 +54,8 @@ def require_columns(table: pd.DataFrame, names: Sequence[str]) -> None:
         )
 
 
-def _name(column: object) -> str:
-    return " ".join(str(column).split()).lower()
+def _is_no_text(cell: object) -> bool:
+    return isinstance(cell, bool | bytes) or not pd.api.types.is_scalar(cell)
 
 
 def _require_size(n_pairs: int, n_columns: int) -> None:
@@ -59,14 +66,10 @@ def _require_size(n_pairs: int, n_columns: int) -> None:
 
 
 def _from_file(path: Path) -> pd.DataFrame:
-    if not path.is_file():
-        raise EvtypeError(f"There is no file {path}; give the path of your pairs.")
+    require_file(path, "pairs")
     if path.suffix.lower() not in DELIMITED + JSON_LINES:
         raise EvtypeError(f"{path} is neither CSV nor JSON Lines; save it as .csv or .jsonl.")
-    if path.stat().st_size > MAX_BYTES:
-        raise EvtypeError(f"{path} is over {MAX_BYTES // 10**6} MB; keep fewer pairs.")
-    parse = _delimited if path.suffix.lower() in DELIMITED else _json_lines
-    return parse(read_text(path), path)
+    return _delimited(path) if path.suffix.lower() in DELIMITED else _json_lines(path)
 
 
 def _from_records(records: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
@@ -74,9 +77,9 @@ def _from_records(records: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(records, dtype=object)
 
 
-def _json_lines(text: str, path: Path) -> pd.DataFrame:
+def _json_lines(path: Path) -> pd.DataFrame:
     records = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(read_text(path).split("\n"), 1):
         try:
             # A number stays as it was written, since that is what gets tokenised.
             record = json.loads(line.strip() or "{}", parse_float=str, parse_int=str)
@@ -88,41 +91,16 @@ def _json_lines(text: str, path: Path) -> pd.DataFrame:
                 f"{HEADER}."
             )
         records += [record] * bool(record)
+        _require_size(len(records), len(record))
     return _from_records(records)
 
 
-def _delimited(text: str, path: Path) -> pd.DataFrame:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
-    lines = io.StringIO(text).readlines()
-    headers = (
-        (start, separator)
-        for start, line in enumerate(lines[:HEADER_WITHIN])
-        for separator in ",;\t|"
-        if {"clean", "corrupt"} <= {_name(cell).strip('"') for cell in line.split(separator)}
-    )
-    start, separator = next(headers, (0, ""))
-    if not separator:
-        raise EvtypeError(f"{path} has no header that names the columns {HEADER}; add one.")
-    reader, rows = csv.reader(lines[start:], delimiter=separator, strict=True), []
-    try:
-        header = next(reader)
-        _require_size(0, len(header))
-        n_named = max((n + 1 for n, name in enumerate(header) if name.strip()), default=0)
-        for cells in (cells for cells in reader if any(map(str.strip, cells))):
-            if len(cells) < n_named or any(map(str.strip, cells[n_named:])):
-                raise csv.Error(f"it has {len(cells)} cells, and the header {n_named}")
-            if [*map(_name, cells[:n_named])] != [*map(_name, header[:n_named])]:
-                rows.append(cells[:n_named])
-            _require_size(len(rows), 0)
-    except csv.Error as error:
-        raise EvtypeError(
-            f"Line {start + reader.line_num} of {path} cannot be read: {error}. Put quotes round "
-            f"any text that holds a {separator!r} or a quote mark, and double each quote in it."
-        ) from None
-    if any(name.strip() and name != name.strip() for name in header):
+def _delimited(path: Path) -> pd.DataFrame:
+    table = read_delimited(path, ["clean", "corrupt"], MAX_PAIRS)
+    if any(name.strip() and name != name.strip() for name in table):
         # The rows are likely padded as the header is, and a space would become part of a token.
         raise EvtypeError(
             f"The header of {path} has spaces beside its separators. Spaces count in prompts and "
             "answers, so remove all that are only there for looks, in the header and the rows."
         )
-    return pd.DataFrame(rows, columns=header[:n_named], dtype=object)
+    return table

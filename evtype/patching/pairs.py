@@ -83,7 +83,7 @@ class Pair:
                 each for each in self.texts if each not in ("clean", "corrupt", "foil", *ROW_SETS)
             ]
             raise UnknownRows(
-                f"Unknown rows {term!r}; give a token's index, or choose from: "
+                f"Unknown rows {term!r:.80}; give a token's index, or choose from: "
                 f"{', '.join([*ROW_SETS, *columns])[:300]}. For a span of the text, add a column "
                 "of that name to the pairs."
             )
@@ -94,7 +94,9 @@ class Pair:
             filter(None, ([m.span() for m in re.finditer(p, text)] for p in patterns)), []
         )
         if not span or not places:
-            raise EvtypeError(f"its {name}, {span[:80]!r}, is not in its clean prompt; mend either")
+            raise EvtypeError(
+                f"its {name}, {span[:80]!r}, is not in its clean prompt; correct one of the two"
+            )
         if (which is None and len(places) > 1) or (
             which and which != "all" and int(which) > len(places)
         ):
@@ -154,7 +156,7 @@ def _pair(
         if not texts[name]:
             raise EvtypeError(f"its {name} is empty; fill it in, or leave the pair out")
         if re.search("[\ud800-\udfff]", texts[name]):
-            raise EvtypeError(f"its {name} holds half of a Unicode character; mend the text")
+            raise EvtypeError(f"its {name} has a broken Unicode character; retype it")
     clean, corrupt = (tokenizer.encode(texts[name]) for name in ("clean", "corrupt"))
     if len(clean.ids) != len(corrupt.ids):
         start = next(

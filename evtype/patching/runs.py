@@ -78,7 +78,13 @@ def bench(
     _require_known(worlds)
     refuse_given(worlds, "with --pairs")
     table = read_pairs(pairs)  # A fault in the file is found before the model is loaded.
-    return PairBench.of(text_model(run, device), table, metric or "logit_diff", min_gap, progress)
+    return PairBench.of(
+        text_model(run, device),
+        table,
+        "logit_diff" if metric is None else metric,
+        min_gap,
+        progress,
+    )
 
 
 def searched_bench(run: RunLike, donor: str | None, options: dict[str, Any]) -> Bench | PairBench:
@@ -149,6 +155,7 @@ def require_passive(run: RunLike, donor: str | None = None) -> None:
         return
     if not (config := open_gpt_run(run).config).evidence.n_passive:
         raise EvtypeError(
-            f"A run of type {config.evidence.type!r} has no passive records to zero, so there is "
-            "nothing to release. Patch an obs or obs_probe run, or choose the donor other_world."
+            f"A run of type {config.evidence.type!r} has no passive records, so the donor "
+            "`zero` would change nothing. Patch an obs or obs_probe run, or choose another "
+            "donor, such as other_world."
         )

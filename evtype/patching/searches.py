@@ -1,4 +1,4 @@
-"""The folder of a circuit's or a subspace's search: whose it is, and its notes."""
+"""The folder of a search or a dissection holds one model's results, and never another's."""
 
 import uuid
 from collections.abc import Iterator
@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from evtype.patching.bench import Bench
 from evtype.patching.pair_bench import PairBench
 from evtype.patching.stored import fingerprint
-from evtype.runs.folder import claim, digest
+from evtype.runs.folder import LOCK, claim, digest
 from evtype.settings import Settings
 
 
@@ -33,19 +35,27 @@ def searching(
     if isinstance(task, Bench):
         prompts = [task.battery.model_dump(mode="json"), [*task.worlds]]
         options["wording"] = getattr(getattr(task.reader, "wording", None), "name", None)
+        options["decoding"] = getattr(getattr(task.reader, "readout", None), "decoding", None)
     else:
         prompts = [pair.texts for pair in task.pairs]
         options |= {"metric": task.metric, "min_gap": task.min_gap}
     # Two functions cannot be compared, so a search with one is like no other.
     options = {name: str(uuid.uuid4()) if callable(v) else v for name, v in options.items()}
+    options = {name: v.item() if isinstance(v, np.generic) else v for name, v in options.items()}
     identity = Search(
         model=fingerprint(task.network), prompts=digest(prompts)[:16], options=options
     )
-    is_new = not (Path(out) / manifest).exists()
-    with claim(Path(out), identity, manifest):
+    with claim_while_useful(Path(out), identity, manifest):
+        yield Path(out)
+
+
+@contextmanager
+def claim_while_useful(folder: Path, identity: Settings, manifest: str) -> Iterator[None]:
+    """`claim`, but work that ends with no result leaves the folder free for a mended command."""
+    with claim(folder, identity, manifest):
         try:
-            yield Path(out)
-        except Exception:
-            if is_new and not any(Path(out).glob("*.csv")):
-                (Path(out) / manifest).unlink()  # So that the mended command can use the folder.
+            yield
+        except BaseException:
+            if {path.name for path in folder.iterdir()} <= {manifest, LOCK}:
+                (folder / manifest).unlink()
             raise

@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from numbers import Integral
 
 from evtype.errors import EvtypeError, require_one_of
 from evtype.models.network import Shape
+from evtype.patching.options import is_whole
 
 # In the order that a layer reaches them.
 HOOKS = (
@@ -58,18 +58,22 @@ class Site:
         require_one_of("hook", self.hook, HOOKS)
         for name in ("layer", "head", "neuron"):
             value = getattr(self, name)
-            if not isinstance(value, Integral) and (value is not None or name == "layer"):
+            if not is_whole(value) and (value is not None or name == "layer"):
                 raise EvtypeError(
-                    f"A site's {name} is one whole number, not {value!r}; see `grid`."
+                    f"A site's {name} must be one whole number, not {value!r:.40}. To scan "
+                    "several, give `patch` or `grid` a list of numbers."
                 )
         object.__setattr__(self, "rows", str(self.rows))  # A position may be given as a number.
         if self.head is not None and self.hook not in HEAD_HOOKS:
             raise EvtypeError(
-                f"{self.hook} has no heads; leave the head out, "
-                f"or use one of: {', '.join(HEAD_HOOKS)}."
+                f"The hook {self.hook} has no heads; leave the head out, "
+                f"or choose one of: {', '.join(HEAD_HOOKS)}."
             )
         if self.neuron is not None and self.hook != "neurons":
-            raise EvtypeError(f"{self.hook} has no neurons; leave that out, or use neurons.")
+            raise EvtypeError(
+                f"The hook {self.hook} has no neurons; leave the neuron out, or choose the hook "
+                "neurons."
+            )
 
     @property
     def name(self) -> str:
@@ -137,7 +141,7 @@ def node_site(name: str, shape: Shape, receives: bool, rows: str = "all") -> Sit
     if site is None or site.layer >= shape.layers or (site.head or 0) >= shape.heads:
         examples = "L0H0.q, L0H0.k, L0H0.v, L0MLP or logits" if receives else "embed, L0H0 or L0MLP"
         raise EvtypeError(
-            f"Unknown node {name!r} to {'receive' if receives else 'send'}; write it like "
+            f"Unknown node {name!r:.80} as a {'receiver' if receives else 'sender'}; write it like "
             f"{examples}, with a layer up to {shape.layers - 1} and a head up to {shape.heads - 1}."
         )
     return site

@@ -23,10 +23,17 @@ FILE, KEY = "subspace.safetensors", "evtype_subspace"
 
 
 def fingerprint(network: Network) -> str:
-    """Tells models apart by some of their weights, in whatever precision they are run."""
-    weights = (layer.out.weight[:16] for layer in network.layers)
+    """Tells models apart by some rows of every weight, in whatever precision they are run."""
+    weights = (each.detach()[:: max(1, len(each) // 16)] for each in network.weights if each.ndim)
     rounded = torch.cat([each.flatten() for each in weights]).bfloat16().float().cpu()
     return hashlib.sha256(rounded.numpy().tobytes()).hexdigest()[:16]
+
+
+def _is_basis(basis: Tensor, rank: int) -> bool:
+    # The shape comes first, since a made-up rank could ask for any amount of memory.
+    if basis.ndim != 2 or not 1 <= basis.shape[1] == rank <= len(basis):
+        return False
+    return torch.allclose(basis.T @ basis, torch.eye(rank), atol=1e-3)
 
 
 @dataclass(frozen=True)
@@ -54,8 +61,10 @@ class Subspace:
             Subspace.load("runs/type").basis(rank=1)
         """
         if rank is None and len(self.bases) > 1:
-            raise EvtypeError(f"This subspace has the ranks {[*self.bases]}; choose with --rank.")
-        require_one_of("rank", min(self.bases) if rank is None else rank, self.bases)
+            raise EvtypeError(
+                f"This subspace was learned at the ranks {[*self.bases]}; choose one with --rank."
+            )
+        require_one_of("rank", min(self.bases) if rank is None else rank, [*self.bases])
         return self.bases[rank or min(self.bases)]
 
     def edit(
@@ -100,10 +109,7 @@ class Subspace:
                 require_format(about["format"], path)
                 bases = {int(rank): file.get_tensor(rank) for rank in sorted(file.keys(), key=int)}
             site = Site(**about["site"])
-            is_whole = all(
-                torch.allclose(b.T @ b, torch.eye(r), atol=1e-3) for r, b in bases.items()
-            )
-            if bases and is_whole and isinstance(site.layer, int):
+            if bases and all(_is_basis(basis, rank) for rank, basis in bases.items()):
                 return Subspace(site, bases, about["model"])
         except EvtypeError:
             raise

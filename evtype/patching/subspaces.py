@@ -21,6 +21,7 @@ from evtype.patching.attribution import total_metric
 from evtype.patching.cache import ActivationCache
 from evtype.patching.edits import Transplant, Within
 from evtype.patching.engine import edited_values, needs_of, run
+from evtype.patching.options import is_whole
 from evtype.patching.pair_cache import PairCache
 from evtype.patching.plan import Plan, plan
 from evtype.patching.sites import Site
@@ -70,15 +71,13 @@ def find_subspaces(
     site.check(task.network.shape)
     task.check_rows([site.rows])
     if site.hook == "pattern":
-        raise EvtypeError("A pattern has no subspaces; choose q, k, v or z.")
+        raise EvtypeError("An attention pattern has no subspaces; choose the hook q, k, v or z.")
     width = site.width(task.network.shape)
-    ranks = sorted(set(ranks or [rank for rank in RANKS if rank <= width]))
-    for rank in (rank for rank in ranks if rank not in range(1, width + 1)):
+    for rank in (rank for rank in ranks or () if not (is_whole(rank) and 1 <= rank <= width)):
         raise EvtypeError(
-            f"A rank of {rank} does not fit this site; choose 1 to its width, {width}."
+            f"A rank of {rank!r:.40} does not fit this site; choose 1 to its width, {width}."
         )
-    if steps not in range(100_001):
-        raise EvtypeError(f"--steps is {steps}; choose 0 to 100,000.")
+    ranks = sorted(set(ranks or [rank for rank in RANKS if rank <= width]))
     swap, (first, second) = Transplant(site, donor_named(task, donor)), halves(task, seed)
 
     def learned(model: Task, label: str) -> tuple[list[Basis], int]:
@@ -138,11 +137,14 @@ def _predicted(cache: ActivationCache, hypothesis: Reader | str, donor: Conditio
         change = pd.to_numeric(cache.table[name], "coerce").to_numpy(float)
     else:
         raise EvtypeError(
-            f"Unknown hypothesis {hypothesis!r}. For worlds give a reader, such as ls_pooled. For "
-            "pairs name the column that holds the predicted change of each pair's metric."
+            f"Unknown hypothesis {hypothesis!r:.80}. For worlds give a reader, such as ls_pooled. "
+            "For pairs name the column that holds the predicted change of each pair's metric."
         )
+    kind = "pair" if isinstance(cache, PairCache) else "world"
     for unit in cache.ids[~np.isfinite(change)][:1]:
-        raise EvtypeError(f"The hypothesis gives no number for world or pair {unit}; mend it.")
+        raise EvtypeError(
+            f"The hypothesis gives no number for {kind} {unit}; give one for every {kind}."
+        )
     return cache.tensor(change)
 
 
@@ -181,7 +183,7 @@ def _learn(
     if not any(each.change.any() for each in examples):
         raise EvtypeError(
             "There is nothing to learn: the donor does not change this site, the site cannot reach "
-            "the answer, or the stated change is zero. Choose another site or donor."
+            "the answer, or the change to reproduce is zero. Choose another site or donor."
         )
     size = torch.cat([each.change for each in examples]).square().mean()
 

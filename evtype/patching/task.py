@@ -14,6 +14,7 @@ from evtype.patching.attribution import estimated_values
 from evtype.patching.cache import ActivationCache, Needs
 from evtype.patching.edits import Edit, Path, Read, unwrapped
 from evtype.patching.engine import Tick, Variants, edited_values
+from evtype.patching.options import require_whole
 from evtype.patching.plan import plan
 from evtype.patching.variants import Variant, edits_of, sole_donor
 from evtype.progress import Progress
@@ -128,11 +129,10 @@ def halves(task: Task, seed: int) -> tuple[list[int], list[int]]:
     """The units at random: half to choose on, and half to hold out."""
     if len(task.units) < MIN_TO_SPLIT:
         raise EvtypeError(
-            f"There are {len(task.units)} {task.unit}(s), which is too few to hold some out; give "
-            f"at least {MIN_TO_SPLIT}, and better 50."
+            f"The search uses half of the {task.unit}s and is tested on the others, and "
+            f"{len(task.units)} are too few to hold some out; give at least {MIN_TO_SPLIT}, and "
+            "better 50."
         )
-    if seed < 0:
-        raise EvtypeError(f"--split-seed is {seed}; choose 0 or more.")
     order = np.random.default_rng(seed).permutation(task.units).tolist()
     return sorted(order[::2]), sorted(order[1::2])
 
@@ -163,8 +163,8 @@ def steps_of(method: Method, steps: int | None, usual: int = 2) -> int:
     require_one_of("method", method, choices(Method))
     if steps is not None and method != "integrated":
         raise EvtypeError("--steps does nothing without --method integrated; leave it out.")
-    if steps is not None and not 2 <= steps <= 1000:
-        raise EvtypeError(f"--steps is {steps}; choose 2 to 1,000, or --method gradient for one.")
+    if steps is not None:
+        require_whole("--steps", steps, 2, 1000)
     return steps or {"exact": 0, "gradient": 1, "integrated": usual}[method]
 
 

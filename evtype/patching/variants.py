@@ -55,7 +55,8 @@ def sole_donor(variant: Variant, named: Condition | None, usual: Condition) -> C
     donors = list(dict.fromkeys([*taken, *filter(None, [named])])) or [usual]
     if len(donors) > 1:
         raise EvtypeError(
-            f"A release has one donor, but this has {' and '.join(map(condition_name, donors))}. "
+            f"A release is measured against one donor, but this variant has "
+            f"{' and '.join(map(condition_name, donors))}. "
             "Name it once, in the edits or in the call; score an EditedReader to mix donors."
         )
     return donors[0]

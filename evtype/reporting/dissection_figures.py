@@ -51,7 +51,7 @@ def controls_figure(table: pd.DataFrame) -> Figure:
         columns = {"patched": "patched", "own": "unpatched"}
         hits = stacked(table.join(pd.DataFrame(shares)), columns, ["layer"])
         charts.draw_lines(every[1], hits, "layer", "value")
-        every[1].set(title="Hits that are hits on fresh contexts", ylim=(0, 1.02))
+        every[1].set(title="Right answers that stay right on new contexts", ylim=(0, 1.02))
         charts.in_percent(every[1].yaxis)
     for axes in every:
         drawn = [line for line in axes.lines if line.get_gid()]

@@ -16,15 +16,15 @@ ANALYSES = {
         "Which layers and records matter?",
         "Each cell patches one kind of record at one layer. The hooks resid_pre and resid_post are "
         "the residual stream before and after the layer, and an edit there reaches every later "
-        "layer. The hook k+v is the layer's keys and values. The hook read changes those only as "
-        "other positions see them, so it finds the layer at which the records are read."
+        "layer. The hook k+v is the layer's keys and values. The hook read patches those keys and "
+        "values for other positions only, so it finds the layer in which the records are read."
         + BOTH_WAYS,
     ),
     "heads": (
         "Which attention heads matter?",
         "The hook z is a head's output, and mlp_out is the output of a layer's MLP. The other maps "
-        "patch one head's keys (k), its values (v) or both at the passive records; read does so "
-        "only as other positions see them. A few dark cells mean that a few heads do the work."
+        "patch one head's keys (k), its values (v) or both at the passive records; read patches "
+        "both, for other positions only. A few dark cells mean that a few heads do the work."
         + BOTH_WAYS,
     ),
     "cells": (
@@ -43,7 +43,7 @@ ANALYSES = {
     "controls": (
         "Does the patch change only the slope?",
         "The KL divergence measures how far a patch moves the distribution of the answer. At x = 0 "
-        "the right answer does not depend on the slope, so a patch that only turns the slope "
+        "the right answer does not depend on the slope, so a patch that changes only the slope "
         "changes little there. A hit is a world in which the model got the sign right, and a "
         "harmless patch leaves at least as many hits as no patch does.",
     ),

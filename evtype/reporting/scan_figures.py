@@ -203,7 +203,10 @@ def _maps(sites: pd.DataFrame, settings: list[str], column: str) -> tuple[Figure
     axes_list, images = charts.fill(first, len(panels), shape), {}
     for axes, panel in zip(axes_list, panels, strict=True):
         images[panel.sites["centre"].iloc[0]] = _draw_panel(axes, panel, column, limit, cells)
-        axes.set_title(textwrap.fill(legible(panel.title, 90), int(12 * (cells[0] + 0.5))), size=10)
+        title = textwrap.fill(legible(panel.title, 90), int(12 * (cells[0] + 0.5)))
+        axes.set_title(
+            title, size=10, y=1
+        )  # Without `y`, every pass of the layout searches for one.
     for centre, image in images.items():
         name = column + (" into clean" if centre else " into corrupt") * (len(images) > 1)
         aspect, shrink = 7 * min(maps[1], 4), min(1, 4 / maps[1])

@@ -9,10 +9,15 @@ from evtype.drawing.saving import PAGE_FILE
 from evtype.errors import EvtypeError
 from evtype.files import check_output, write_text
 from evtype.reporting.plots import read_result
-from evtype.results import read_table, write_table
+from evtype.results import write_table
 
 CIRCUIT, SUBSPACE, NOTES, PAGE = "circuit.json", "subspace.json", "notes.json", "report.html"
-COUNTS = ["n_edges", "layer", "rows", "head", "rank"]
+LABELS = ("sender", "receiver", "n_edges", "hook", "layer", "rows", "head", "rank", "search")
+COLUMNS = {
+    "edges": ["sender", "receiver", "score"],
+    "faithfulness": ["n_edges", "faithfulness"],
+    "scores": ["rank", "search", "explained"],
+}
 
 
 def write_folder(folder: Path, name: str, notes: list[str], **tables: pd.DataFrame) -> None:
@@ -20,12 +25,6 @@ def write_folder(folder: Path, name: str, notes: list[str], **tables: pd.DataFra
         write_table(table, folder / f"{title}.csv", digits=6)
     write_text(folder / NOTES, json.dumps({"name": name, "notes": notes}, indent=2) + "\n")
     write_text(check_output(folder / PAGE, PAGE_FILE), render(folder))
-
-
-def read_saved(folder: Path, title: str) -> pd.DataFrame:
-    table = read_table(folder / f"{title}.csv")
-    measures = table.select_dtypes("number").columns.drop(COUNTS, errors="ignore")
-    return table.astype(dict.fromkeys(measures, float))  # A column of 0s and 1s reads as whole.
 
 
 def read_notes(folder: Path) -> tuple[str, list[str]] | None:
@@ -42,10 +41,24 @@ def read_notes(folder: Path) -> tuple[str, list[str]] | None:
     return name, notes
 
 
-def finished_notes(folder: Path) -> list[str] | None:
-    """The page is written last, so a folder that has one needs no more work."""
-    about = read_notes(folder) if (folder / PAGE).is_file() else None
-    return about and about[1]
+def read_finished(folder: Path, *titles: str) -> tuple[list[str], list[pd.DataFrame]] | None:
+    """The notes and these tables, if nothing is missing. The page is the last file written."""
+    paths = [folder / f"{title}.csv" for title in titles]
+    if not all(path.is_file() for path in (*paths, folder / PAGE)):
+        return None
+    about = read_notes(folder)
+    return about and (about[1], [_read_saved(path) for path in paths])
+
+
+def _read_saved(path: Path) -> pd.DataFrame:
+    try:
+        table = read_result(path)
+        measures = [name for name in table if name not in LABELS]
+        if len(table) and {*COLUMNS[path.stem]} <= {*table}:
+            return table.astype(dict.fromkeys(measures, float))  # 0s and 1s would read as whole.
+    except ValueError:
+        pass
+    raise EvtypeError(f"{path} is damaged; delete it, and run its command again.")
 
 
 def render(folder: Path) -> str:

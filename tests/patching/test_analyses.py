@@ -68,13 +68,18 @@ def test_each_edit_runs_from_the_command_in_both_directions(edit):
         assert table["release"].abs().max() > 0.02
 
 
-def test_nothing_to_patch_is_said_plainly(tiny_run):
+def test_nothing_to_patch_is_said_plainly(tiny_run, tmp_path):
     with pytest.raises(EvtypeError, match="no passive records"):
         evtype.patch("probe")
     with pytest.raises(EvtypeError, match="nothing to patch"):
         evtype.patch("obs", among="hit", n_worlds=2)
     with pytest.raises(EvtypeError, match="Too few worlds"):
         evtype.patch(tiny_run, among="all", n_worlds=2)
+    with pytest.raises(EvtypeError, match="Too few worlds"):
+        evtype.dissect("obs_probe", tmp_path, analyses="knockouts", among="all", n_worlds=2)
+    assert {path.name for path in tmp_path.iterdir()} <= {".lock"}  # Free for more worlds.
+    with pytest.raises(EvtypeError, match="--pairs does nothing"):
+        evtype.dissect("obs_probe", pairs=evtype.ioi_pairs(4))
     with pytest.raises(EvtypeError, match="--among all"):
         evtype.patch("cured", heads="each")
 

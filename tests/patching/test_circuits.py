@@ -20,6 +20,7 @@ from evtype.patching.circuits import CircuitSearch
 from evtype.patching.edges import HOOKS, EdgeRunner, projections
 from evtype.patching.engine import edited_values
 from evtype.patching.graph import Graph
+from evtype.patching.stored import fingerprint
 from evtype.patching.subspaces import find_subspaces
 from evtype.patching.variants import with_donor
 from evtype.scoring import LEAST_SQUARES
@@ -90,6 +91,32 @@ def test_split_edges_say_where_and_a_folder_is_never_anothers(planted, tmp_path)
         check_dtype=False,
     )
     assert "different run" in str(CliRunner().invoke(app, line).exception)
+
+    # In a part of the table, nothing need say what `rest` leaves out.
+    some = partial(evtype.circuit, planted, pairs=PAIRS, edges=edges[:8].query("rows != 'changed'"))
+    with pytest.raises(EvtypeError, match="Give those row sets with --rows"):
+        some(edges=edges.query("rows == 'rest'")[:2])
+    assert some(rows=["changed", "last"], sizes=1).faithfulness["share"][0] == 1 / 330
+
+    (tmp_path / "out/edges.csv").write_text("sender\n")
+    line += " --rows changed,last"
+    assert "damaged; delete it" in str(CliRunner().invoke(app, line).exception)
+    (tmp_path / "out/edges.csv").unlink()
+    assert CliRunner().invoke(app, line).output == first.output
+
+
+def test_a_model_that_differs_only_in_its_queries_is_another_model():
+    reader = random_reader()
+    before = fingerprint(reader.network)
+    reader.model.block(0).q.weight.data *= 1.1
+    assert fingerprint(reader.network) != before
+
+
+@pytest.mark.parametrize("bases", [{60_000: torch.ones(1, 60_000)}, {0: torch.ones(32, 0)}])
+def test_a_made_up_basis_is_refused(bases, tmp_path):
+    Subspace(Site("z", 0), bases, "").save(tmp_path / "a.safetensors")
+    with pytest.raises(EvtypeError, match="not a subspace"):
+        Subspace.load(tmp_path / "a.safetensors")
 
 
 def test_a_planted_subspace_is_found_saved_and_used(planted, tmp_path):
@@ -215,10 +242,18 @@ def listed(*edges):
     ("command", "options", "message"),
     [
         ("circuit", listed("L0H4>logits"), "Unknown node 'L0H4'.*head up to 3"),
-        ("circuit", listed("embed>L1H2"), "Unknown node 'L1H2' to receive"),
+        ("circuit", listed("embed>L1H2"), "Unknown node 'L1H2' as a receiver"),
         ("circuit", listed("L1H0>L1H2.q"), "from L1H0 to L1H2.q runs backwards"),
         ("circuit", listed("embed>logits", "Embed>Logits"), "listed twice"),
         ("circuit", listed("embed>logits") | {"method": "exact"}, "--method does nothing"),
+        ("circuit", listed("embed>logits") | {"rows": "last"}, "--rows does nothing"),
+        ("circuit", {"edges": [1]}, "not a table of edges"),
+        ("circuit", {"rows": "rest"}, "none of that name"),
+        ("circuit", {"split_seed": 1.5}, "--split-seed is 1.5; give a whole number"),
+        ("circuit", {"sizes": range(10**9)}, "lists over"),
+        ("subspace", {"split_seed": 10**30}, "--split-seed is"),
+        ("subspace", {"ranks": ["each", 1]}, "rank of 'each'"),
+        ("subspace", {"min_gap": 0.1}, "--min-gap does nothing"),
         ("circuit", {"pairs": PAIRS[:3]}, "too few to hold some out"),
         ("circuit", {"rows": ["all", "last"]}, "overlap"),
         ("circuit", {"sizes": 111}, "0 to 110 edges"),

@@ -43,6 +43,11 @@ def test_any_text_survives_a_file(tmp_path_factory, rows, separator, encoding, t
         ("p.csv", "prompt,other\na,b\n", "no header"),
         ("p.csv", "clean,corrupt,Clean\na,b,c\n", "two columns"),
         ("p.jsonl", '{"clean": "a", "corrupt": "b"}\n[1]\n', "Line 2 .*JSON object"),
+        (
+            "p.jsonl",
+            '{"clean": "a", "corrupt": "b", "answer": [" x"]}',
+            "answer of pair 0 .*not a text",
+        ),
         ("p.pkl", "", "neither CSV nor JSON"),
     ],
 )
