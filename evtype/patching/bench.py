@@ -1,7 +1,7 @@
 """A model with the worlds that it reverses: the setting of every patching experiment."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -73,6 +73,10 @@ class Bench(Task):
     worlds: Sequence[int]
     progress: Progress = silent
     least: int = MIN_WORLDS
+    # The scans that several analyses of `dissect` share.
+    scanned: dict[Any, pd.DataFrame] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     unit, own, usual_donor = "world", "as_trained", DEFAULT_DONOR
 

@@ -50,10 +50,16 @@ def _cell_grid(bench: Bench) -> list[Variant]:
     return grid(["k+v", "read"], _layers(bench), [f"obs.{cell}" for cell in CELLS])
 
 
+def _forwards(variants: Callable[[Bench], list[Variant]], bench: Bench) -> pd.DataFrame:
+    if variants not in bench.scanned:
+        bench.scanned[variants] = bench.release(variants(bench))
+    return bench.scanned[variants]
+
+
 def _both_ways(variants: Callable[[Bench], list[Variant]], bench: Bench) -> pd.DataFrame:
     """Sufficiency patches the zeroed run into the original; necessity, the original into it."""
     tables = [
-        bench.release(variants(bench)),
+        _forwards(variants, bench),
         bench.release(variants(bench), recipient="zero", donor="as_trained"),
     ]
     return pd.concat(map(summarise_release, tables), ignore_index=True)
@@ -94,8 +100,10 @@ def steering_curve(bench: Bench) -> pd.DataFrame:
 
 def attribution_check(bench: Bench) -> pd.DataFrame:
     """Gradient estimates beside exact patches, with their correlation over each site's worlds."""
-    variants = [*layer_grid(bench), *head_grid(bench)]
-    exact, estimated = bench.release(variants), bench.release(variants, method="gradient")
+    layers, heads = _forwards(layer_grid, bench), _forwards(head_grid, bench)
+    heads = heads.assign(variant=heads["variant"] + len(layer_grid(bench)))
+    exact = pd.concat([layers, heads], ignore_index=True)
+    estimated = bench.release([*layer_grid(bench), *head_grid(bench)], method="gradient")
     with np.errstate(invalid="ignore", divide="ignore"):
         agreement = (
             exact.assign(estimate=estimated["release"])

@@ -1,7 +1,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import evtype
@@ -13,11 +12,9 @@ from tests.helpers import ORDERS
 
 
 @pytest.fixture(scope="module")
-def tables(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("analysis") / "tables"
-    names = [name for name in ANALYSES if name != "circuit"]
-    evtype.dissect("obs_probe", folder, analyses=names, n_worlds=24, n_rep=2)
-    return {name: pd.read_csv(folder / f"{name}.csv") for name in names}
+def tables():
+    names = ["layers", "attention", "steering", "probes", "attribution"]
+    return evtype.dissect("obs_probe", analyses=names, n_worlds=24, n_rep=2)
 
 
 def test_the_passive_rows_are_sufficient_and_necessary(tables):
@@ -25,6 +22,12 @@ def test_the_passive_rows_are_sufficient_and_necessary(tables):
     assert stream.loc["obs", "donor"].tolist() == ["zero", "as_trained"]
     assert (stream.loc["obs", "release_low"] > 0.7).all()
     assert (stream.loc["probe", "release_high"] < 0.3).all()
+
+
+def test_estimates_stand_beside_the_exact_patches_of_their_own_sites(tables):
+    both, exact = tables["attribution"], tables["layers"].query("donor == 'zero'")
+    assert both["release"][: len(exact)].tolist() == exact["release"].tolist()
+    assert both["variant"].tolist() == [*range(99)] and both["estimate"].notna().all()
 
 
 def test_attention_sums_to_one_over_the_row_types(tables):
