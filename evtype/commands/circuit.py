@@ -117,7 +117,7 @@ def _notes(search: CircuitSearch, how: str | None) -> list[str]:
         else f"The edges were listed by you, and not scored. The model has {n_edges:,}.",
         f"Circuits were tested on {len(search.held_out)} held-out {units}, with all other edges "
         f"taken from {donor_in_words(task, search.donor)}.",
-        f"{n_aside} of {len(task.units)} {units} were set aside, because the donor barely changes "
-        "the model's answer in them.",
+        f"{n_aside} of {len(task.units)} {units} were set aside, as the donor barely changes their "
+        "answer.",
         *task.notes,
     ]

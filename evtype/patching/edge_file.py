@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from evtype.errors import EvtypeError
@@ -25,11 +26,15 @@ def read_edges(edges: str | Path | pd.DataFrame) -> pd.DataFrame:
     table = table.loc[:, table.columns != ""]
     if table.empty or table.columns.has_duplicates or not {"sender", "receiver"} <= {*table}:
         raise EvtypeError(f"The table of edges is empty, or lacks or repeats a column; {mend}.")
-    # Scores only set the widths in the picture, so one that is no number is left out.
-    score = pd.to_numeric(table.get("score", pd.Series(index=table.index)), "coerce").astype(float)
-    names = table.filter(["sender", "receiver", "rows"]).fillna("").map(lambda x: str(x).strip())
-    names = names.assign(score=score.where(score.abs() < float("inf")))
-    return names.filter(["sender", "receiver", "score", "rows"])
+    cells = table.reindex(columns=["sender", "receiver", "score", *{"rows"} & {*table}])
+    cells = cells.astype(object).fillna("").map(lambda x: str(x).strip())
+    score = pd.to_numeric(cells["score"], "coerce").astype(float)
+    for n in cells.index[~np.isfinite(score) & (cells["score"] != "")][:1]:
+        raise EvtypeError(
+            f"The score of edge {n + 1} is {cells['score'][n]!r:.40}; write it like -0.25, or "
+            "leave it empty. Scores only set the widths in the picture."
+        )
+    return cells.assign(score=score)
 
 
 def graph_of(edges: pd.DataFrame, shape: Shape, row_sets: Sequence[str]) -> Graph:

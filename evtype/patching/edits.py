@@ -13,10 +13,11 @@ from torch import Tensor
 from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence import Condition
 from evtype.patching.cache import ActivationCache, At
-from evtype.patching.options import is_finite
+from evtype.patching.options import is_between
 from evtype.patching.sites import Site, feeds
 from evtype.patching.taps import Patch, PathPatch
 
+MAX_DOSE = 10**9  # Far larger ones overflow in the next norm.
 # By the length of the context and of the whole tree: the mean activation at each hook and layer.
 WorldMeans = Mapping[tuple[int, int], Mapping[At, Float[Tensor, "1 pos ..."]]]
 Means = WorldMeans | Callable[[ActivationCache, Site], Tensor]
@@ -266,8 +267,11 @@ class Steer:
     def __post_init__(self) -> None:
         if self.direction is not None and self.donor is not None:
             raise EvtypeError("A direction of your own needs no donor; give one or the other.")
-        if not is_finite(self.dose):
-            raise EvtypeError(f"A dose of {self.dose!r:.40} is not a number; give one such as 0.5.")
+        if not is_between(self.dose, -MAX_DOSE, MAX_DOSE):
+            raise EvtypeError(
+                f"A dose of {self.dose!r:.40} is not a number within ±{MAX_DOSE:,}; give one such "
+                "as 0.5."
+            )
         if self.site.hook == "pattern":
             raise EvtypeError(
                 "An attention pattern has no directions; steer q or k, or use a knockout."

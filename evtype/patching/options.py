@@ -1,6 +1,5 @@
 """Checks of the numbers and lists that the patching commands take."""
 
-import math
 from collections.abc import Sized
 from numbers import Integral, Real
 from typing import Any
@@ -15,12 +14,12 @@ def is_whole(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def is_finite(value: object) -> bool:
-    return isinstance(value, Real) and math.isfinite(value)
+def is_between(value: Any, least: float, most: float) -> bool:
+    return isinstance(value, Real) and bool(least <= value <= most)  # type: ignore[operator]
 
 
 def require_whole(option: str, value: Any, least: int, most: int) -> None:
-    if not is_whole(value) or not least <= value <= most:
+    if not (is_whole(value) and is_between(value, least, most)):
         raise EvtypeError(
             f"{option} is {value!r:.40}; give a whole number from {least} to {most:,}."
         )

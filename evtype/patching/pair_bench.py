@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -18,7 +19,7 @@ from evtype.patching.alignment import Aligned
 from evtype.patching.cache import RESAMPLED, Needs
 from evtype.patching.edits import Edit, Knockout, Path, unwrapped
 from evtype.patching.engine import needs_of
-from evtype.patching.options import is_finite
+from evtype.patching.options import is_between
 from evtype.patching.pair_cache import Metric, MetricName, PairCache
 from evtype.patching.pair_file import PairsLike, read_pairs, require_columns
 from evtype.patching.pairs import INDEX, Pair, PairLayout, naming, pair_tree, tokenize
@@ -94,7 +95,7 @@ class PairBench(Task):
         table = read_pairs(pairs)
         if not callable(metric):
             require_one_of("metric", metric, choices(MetricName))
-        if min_gap is not None and not (is_finite(min_gap) and min_gap >= 0):
+        if min_gap is not None and not is_between(min_gap, 0, sys.float_info.max):
             raise EvtypeError(f"--min-gap is {min_gap!r:.40}; give 0 or more, such as 0.5.")
         endings = ["answer"] if metric in ("log_prob", "kl") else ["answer", "foil"]
         if callable(metric) or metric == "kl":

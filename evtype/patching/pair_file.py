@@ -1,7 +1,8 @@
 """Read a user's pairs of prompts. Spaces count in a prompt, so no cell is ever trimmed."""
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -26,9 +27,12 @@ def read_pairs(pairs: PairsLike) -> pd.DataFrame:
         if not isinstance(pairs, Sequence) or not all(isinstance(p, Mapping) for p in pairs):
             raise EvtypeError(f"Give the pairs as a file, a DataFrame or dictionaries of {HEADER}.")
         pairs = _from_records([dict(p) for p in pairs if isinstance(p, Mapping)])
+    else:
+        _require_size(*pairs.shape)
+        for number, cells in enumerate(pairs.to_numpy(object)):
+            _require_whole_characters(number, cells)
     table = pairs.set_axis([column_name(each) for each in pairs.columns], axis=1)
     table = table.loc[:, table.columns != ""].astype(object)
-    _require_size(*table.shape)
     if table.columns.has_duplicates:
         twice = table.columns[table.columns.duplicated()][0]
         raise EvtypeError(f"The pairs have two columns called {twice!r}; rename one.")
@@ -69,23 +73,31 @@ def _from_file(path: Path) -> pd.DataFrame:
     require_file(path, "pairs")
     if path.suffix.lower() not in DELIMITED + JSON_LINES:
         raise EvtypeError(f"{path} is neither CSV nor JSON Lines; save it as .csv or .jsonl.")
-    return _delimited(path) if path.suffix.lower() in DELIMITED else _json_lines(path)
+    return _delimited(path) if path.suffix.lower() in DELIMITED else _json(path)
 
 
 def _from_records(records: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     _require_size(len(records), len({name for record in records for name in record}))
+    for number, record in enumerate(records):
+        _require_whole_characters(number, [*record, *record.values()])
     return pd.DataFrame(records, dtype=object)
 
 
-def _json_lines(path: Path) -> pd.DataFrame:
+def _require_whole_characters(number: int, cells: Iterable[object]) -> None:
+    """JSON can spell half of a character, which neither pandas nor a tokenizer can hold."""
+    if any(isinstance(cell, str) and re.search("[\ud800-\udfff]", cell) for cell in cells):
+        raise EvtypeError(f"Pair {number} has a broken Unicode character; retype its text.")
+
+
+def _json(path: Path) -> pd.DataFrame:
+    """An object on each line, or one list of objects."""
+    text = read_text(path)
+    whole = _parsed(text) if text.lstrip().startswith("[") else None
+    if isinstance(whole, list) and all(isinstance(each, dict) for each in whole):
+        return _from_records(whole)
     records = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        try:
-            # A number stays as it was written, since that is what gets tokenised.
-            record = json.loads(line.strip() or "{}", parse_float=str, parse_int=str)
-        except (ValueError, RecursionError):
-            record = None
-        if not isinstance(record, dict):
+    for number, line in enumerate(text.split("\n"), 1):
+        if not isinstance(record := _parsed(line.strip() or "{}"), dict):
             raise EvtypeError(
                 f"Line {number} of {path} is not a JSON object; put one pair on each line, with "
                 f"{HEADER}."
@@ -93,6 +105,14 @@ def _json_lines(path: Path) -> pd.DataFrame:
         records += [record] * bool(record)
         _require_size(len(records), len(record))
     return _from_records(records)
+
+
+def _parsed(text: str) -> Any:
+    try:
+        # A number stays as it was written, since that is what gets tokenised.
+        return json.loads(text, parse_float=str, parse_int=str)
+    except (ValueError, RecursionError):
+        return None
 
 
 def _delimited(path: Path) -> pd.DataFrame:

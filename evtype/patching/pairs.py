@@ -155,8 +155,6 @@ def _pair(
             raise EvtypeError(f"its {name} text has far more tokens than {too_long}")
         if not texts[name]:
             raise EvtypeError(f"its {name} is empty; fill it in, or leave the pair out")
-        if re.search("[\ud800-\udfff]", texts[name]):
-            raise EvtypeError(f"its {name} has a broken Unicode character; retype it")
     clean, corrupt = (tokenizer.encode(texts[name]) for name in ("clean", "corrupt"))
     if len(clean.ids) != len(corrupt.ids):
         start = next(

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from evtype.drawing.saving import render_page
+from evtype.errors import EvtypeError
 from evtype.reporting.kinds import figure_of
 from evtype.reporting.plots import read_result
 
@@ -99,9 +100,12 @@ def render(folder: Path) -> str:
     sections = []
     for name, (title, text) in ANALYSES.items():
         if (path := folder / f"{name}.csv").is_file():
-            table = read_result(path)
+            try:
+                figure = figure_of(table := read_result(path), str(path))
+            except EvtypeError as error:
+                raise EvtypeError(f"{error} Delete the file, and dissect makes it anew.") from None
             about = {"name": name, "title": title, "text": text}
-            sections.append(about | {"table": table, "figure": figure_of(table, str(path))})
+            sections.append(about | {"table": table, "figure": figure})
     return render_page(
         __package__, "dissection.html", name=folder.resolve().name, sections=sections
     )

@@ -247,6 +247,11 @@ def listed(*edges):
         ("circuit", listed("embed>logits", "Embed>Logits"), "listed twice"),
         ("circuit", listed("embed>logits") | {"method": "exact"}, "--method does nothing"),
         ("circuit", listed("embed>logits") | {"rows": "last"}, "--rows does nothing"),
+        (
+            "circuit",
+            {"edges": listed("embed>logits")["edges"].assign(score="0,5")},
+            "edge 1 is '0,5'",
+        ),
         ("circuit", {"edges": [1]}, "not a table of edges"),
         ("circuit", {"rows": "rest"}, "none of that name"),
         ("circuit", {"split_seed": 1.5}, "--split-seed is 1.5; give a whole number"),

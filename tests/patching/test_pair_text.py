@@ -30,7 +30,8 @@ def test_any_text_survives_a_file(tmp_path_factory, rows, separator, encoding, t
         csv.writer(file, delimiter=separator).writerows([names, *rows, [], [""] * 4])
     lines = [json.dumps(dict(zip(names, row, strict=True))) for row in rows]
     (folder / "p.jsonl").write_text("\n\n".join(lines), encoding)
-    for name in ("p.csv", "p.jsonl"):
+    (folder / "p.json").write_text("[\n" + ",\n".join(lines) + "]", encoding)
+    for name in ("p.csv", "p.jsonl", "p.json"):
         assert [*read_pairs(folder / name).itertuples(index=False, name=None)] == rows
 
 
@@ -48,6 +49,8 @@ def test_any_text_survives_a_file(tmp_path_factory, rows, separator, encoding, t
             '{"clean": "a", "corrupt": "b", "answer": [" x"]}',
             "answer of pair 0 .*not a text",
         ),
+        ("p.jsonl", '{"clean": "a", "\\ud800": "b"}', "Pair 0 has a broken Unicode"),
+        ("p.jsonl", '{"clean": "a", "who": "\\ud800"}', "Pair 0 has a broken Unicode"),
         ("p.pkl", "", "neither CSV nor JSON"),
     ],
 )

@@ -288,7 +288,7 @@ def changed(**cells):
         ({"donor": "zero"}, "--donor does nothing with --pairs"),
         ({"n_worlds": 5}, "--n-worlds does nothing with --pairs"),
         ({"layer": 1}, "Unknown keyword 'layer'; did you mean layers"),
-        ({"edit": "steer", "dose": "1"}, "not a number"),
+        ({"edit": "steer", "dose": 10**30}, "not a number"),
         ({"hooks": 2}, "Unknown hook '2'"),
         ({"heads": [[0, 1]]}, "one whole number"),
         ({"edit": "mean", "hooks": "pattern"}, "equal lengths"),
