@@ -54,8 +54,8 @@ Donor = Annotated[
     str | None,
     _option(
         WORLDS,
-        "The edit of the records whose run activations are copied from, such as zero (every "
-        "passive number set to 0), mirror or swap_tags.",
+        "How the records are edited for the run that activations are copied from, such as zero "
+        "(every passive number set to 0), mirror or swap_tags.",
         "zero",
     ),
 ]

@@ -83,10 +83,8 @@ class Choice:
             edit = self._maker(task, recipient, [replace(site, rows=each) for each in rows])
             return [self.subspace.edit(edit, self.rank, each) for each in rows]
         hooks, rows = self._usual(task)
-        hooks, counts = (
-            [*dict.fromkeys(map(str, self.hooks or hooks))],
-            (shape.layers, shape.heads, shape.mlp_width),
-        )
+        hooks = [*dict.fromkeys(map(str, self.hooks or hooks))]
+        counts = shape.layers, shape.heads, shape.mlp_width
         layers, heads, neurons = (
             range(count) if given == [EACH] else [*dict.fromkeys(given)] or [None]
             for given, count in zip(

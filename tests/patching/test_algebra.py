@@ -167,7 +167,7 @@ def test_the_donor_is_named_once():
     ]:
         assert set(table["donor"]) == {donor}
         np.testing.assert_allclose(table["release"], 1, atol=1e-3)
-    with pytest.raises(EvtypeError, match="one donor, but this has mirror and zero"):
+    with pytest.raises(EvtypeError, match="one donor, but this variant has mirror and zero"):
         bench.release([Transplant(site, "mirror")], donor="zero")
     with pytest.raises(EvtypeError, match="are both zero"):
         bench.release([Transplant(site)], recipient="zero")
