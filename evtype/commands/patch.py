@@ -12,8 +12,9 @@ from evtype.errors import explained
 from evtype.experiment.readers import is_public, with_steps
 from evtype.experiment.run import open_gpt_run, run_name
 from evtype.files import check_outputs
-from evtype.patching.bench import Bench, with_release
+from evtype.patching.bench import Bench, check_variants, with_release
 from evtype.patching.choosing import Choice, EditName
+from evtype.patching.options import listed
 from evtype.patching.pair_bench import PairBench
 from evtype.patching.pair_file import PairsLike
 from evtype.patching.runs import (
@@ -25,11 +26,10 @@ from evtype.patching.runs import (
     require_passive,
 )
 from evtype.patching.stored import Subspace
-from evtype.patching.task import Method, steps_of
+from evtype.patching.task import Method, gaps_of, steps_of
 from evtype.reporting import plots
 from evtype.results import write_table
 from evtype.runs.shipped import RunLike
-from evtype.settings import as_list
 
 Numbers: TypeAlias = int | Sequence[int] | Literal["each"] | None
 LEARNED_ON = (
@@ -98,7 +98,7 @@ def patch(
     out, plot = check_outputs([pairs], (out, kind), (plot, PICTURE))
     steps_of(method, steps)
     choice = Choice(
-        *map(as_list, (hooks, layers, rows, heads, neurons, into)),  # type: ignore[arg-type]
+        *map(listed, (hooks, layers, rows, heads, neurons, into)),  # type: ignore[arg-type]
         edit=edit,  # type: ignore[misc]
         source=source,
         dose=dose,
@@ -113,7 +113,8 @@ def patch(
         refuse_given({"donor": donor, "snapshots": snapshots or None}, "with --pairs")
         if choice.ablates:
             refuse_given(
-                {"necessity": necessity or None}, "here, as an ablation edits the clean prompt"
+                {"necessity": necessity or None},
+                "here, since an ablation always edits the clean prompt",
             )
         chosen: PairBench = bench(run, pairs=pairs, **options)
         recipient = "clean" if necessity or choice.ablates else "corrupt"
@@ -147,17 +148,17 @@ def _on_worlds(
     opened = None if is_public(run) else open_gpt_run(run)
     if opened is None:
         refuse_given({"snapshots": snapshots or None}, "for a public model")
-    elif donor == "zero":
-        require_passive(opened.config)
+    require_passive(run, donor)
     recipient, giver = (donor, "as_trained") if necessity else ("as_trained", donor)
     among = options.pop("among", "reversed")
     every = every_world(run, **options)
     # A fault in the sites is found before any world is scored.
     sites = replace(choice, edit="zero") if choice.edit == "mean" else choice
-    every.check(sites.variants(every, recipient), recipient, giver)
-    chosen = every.among(among)
+    check_variants(every, sites.variants(every, recipient), recipient, giver)
+    chosen = Bench.choose(every.reader, every.battery, among, every.progress)
     if opened is None:
-        chosen.passes(chosen.gaps(donor), donor)  # A public model's scan is too slow to be in vain.
+        # A public model's scan is slow, so a donor that changes nothing is refused before it.
+        chosen.passes(gaps_of(chosen, donor), donor)
 
     def release(at: Bench) -> pd.DataFrame:
         slopes = at.slopes(choice.variants(at, recipient), recipient, giver, *how)

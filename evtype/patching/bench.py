@@ -1,12 +1,12 @@
 """A model with the worlds that it reverses: the setting of every patching experiment."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence import Condition, condition_name, under
@@ -21,6 +21,7 @@ from evtype.patching.task import (
     as_variants,
     describe,
     fixed_share,
+    metered,
     patched_values,
     steps_of,
 )
@@ -42,16 +43,40 @@ Among = Literal["reversed", "hit", "flat", "all"]
 
 
 class NoWorlds(EvtypeError):
-    """There are too few worlds to take a mean over."""
+    """Too few worlds are left to take a mean over, as when a model reverses hardly any.
+
+    Example:
+        try:
+            evtype.bench("obs", among="hit", n_worlds=2)
+        except NoWorlds as error:
+            print(error)
+    """
 
 
 @dataclass(frozen=True)
 class Bench(Task):
+    """A model with the worlds to patch it on. `evtype.bench` makes one from a run.
+
+    Args:
+        reader: The model, such as `evtype.open_run("obs_probe").reader()`.
+        battery: How the worlds and their contexts are drawn.
+        worlds: The numbers of the battery's worlds to patch.
+        progress: A function that is told a task's name, the work done and the work in all.
+        least: How many worlds the donor must change enough, for a release to be given.
+
+    Example:
+        Bench(evtype.open_run("obs_probe").reader(), evtype.Battery(), worlds=range(20))
+    """
+
     reader: TokenReader
     battery: Battery
     worlds: Sequence[int]
     progress: Progress = silent
-    least: int = MIN_WORLDS  # That must pass the guard.
+    least: int = MIN_WORLDS
+    # The scans that several analyses of `dissect` share.
+    scanned: dict[Any, pd.DataFrame] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     unit, own, usual_donor = "world", "as_trained", DEFAULT_DONOR
 
@@ -65,6 +90,15 @@ class Bench(Task):
         """Choose worlds by their verdict on one set of contexts, to patch them on another.
 
         On the same contexts, a world chosen for unlucky noise would seem released by any change.
+
+        Args:
+            reader: The model.
+            battery: The worlds to choose from.
+            among: The verdict to keep: `reversed`, `hit`, `flat` or `all`.
+            progress: A function that is told a task's name, the work done and the work in all.
+
+        Example:
+            Bench.choose(bench.reader, evtype.Battery(n_worlds=20), among="flat")
         """
         require_one_of("verdict", among, choices(Among))
         worlds: Sequence[int] = range(battery.n_worlds)
@@ -73,23 +107,17 @@ class Bench(Task):
             worlds = scores["world"][scores["verdict"] == among].tolist()
         if not worlds:
             raise NoWorlds(
-                f"None of the {battery.n_worlds} worlds is {among}, so there is nothing to patch. "
-                + MORE_WORLDS
+                f"None of the {battery.n_worlds} worlds has the verdict `{among}`, so there is "
+                "nothing to patch. " + MORE_WORLDS
             )
         return Bench(reader, battery.replace(context_set=battery.context_set + 1), worlds, progress)
 
-    def among(self, verdict: Among) -> "Bench":
-        return Bench.choose(self.reader, self.battery, verdict, self.progress)
-
-    def check(self, variants: Sequence[Variant], recipient: Condition, donor: Condition) -> None:
-        """Refuse now what a scan would refuse, as far as the first world shows it."""
-        edits = with_donor(as_variants(variants, recipient, donor, self.usual_donor)[0], donor)
-        needs = needs_of([edits], self.network.shape)
-        cache = next(self.only(self.worlds[:1]).caches(needs, recipient))
-        for rows in dict.fromkeys(edit.site.rows for edit in edits):
-            cache.rows(rows)
-
     def batches(self, task: str) -> Iterator[EvalBatch]:
+        """The worlds with their contexts, a few at a time. Progress is shown under the name `task`.
+
+        Example:
+            [batch.slope_true for batch in bench.batches("Drawing")]
+        """
         done = 0
         for batch in self.battery.batches(self.worlds):
             self.progress(task, done, len(self.worlds))
@@ -133,7 +161,7 @@ class Bench(Task):
             parse_rows(rows)
 
     def passes(self, gaps: "pd.Series[float]", donor: Condition) -> "pd.Series[bool]":
-        found = (-gaps if donor == "zero" else gaps.abs()) > GUARD
+        found = pd.Series(_passes_guard(-gaps, self.own, condition_name(donor)), gaps.index)
         if found.sum() < self.least:
             raise too_few(self.least, self.own, condition_name(donor), found.sum(), len(found))
         return found
@@ -146,13 +174,25 @@ class Bench(Task):
         method: Method = "exact",
         steps: int | None = None,
     ) -> pd.DataFrame:
-        """One row per variant and world, with every slope oriented so that positive is correct.
+        """For each variant and world: the recipient's slope, the donor's, and the patched one.
 
-        A variant's donor is the one that its edits or `donor` name, and otherwise `zero`.
+        Slopes are multiplied by the true sign, so positive is right. No world is set aside.
+
+        Args:
+            variants: Each is one edit, or a list of edits to be made together.
+            recipient: The condition whose run is edited.
+            donor: The condition to copy from, if the edits name none. By default `zero`.
+            method: `exact`, or an estimate from gradients: `gradient` or `integrated`.
+            steps: How many gradients the method `integrated` takes for each layer. By default 2.
+
+        Example:
+            bench.slopes([Transplant(Site("z", 2))], donor="swap_tags")
         """
         n_steps = steps_of(method, steps)
         if n_steps and getattr(getattr(self.reader, "readout", None), "decoding", "") == "greedy":
-            raise EvtypeError("Greedy answers have no gradient; use the expectation readout.")
+            raise EvtypeError(
+                "Greedy answers have no gradient; use decoding='expectation', or the exact method."
+            )
         variants, donors = as_variants(variants, recipient, donor, self.usual_donor)
         self.check_rows({edit.site.rows for edit in with_donor(variants)})
         tables = []
@@ -172,10 +212,10 @@ class Bench(Task):
     ) -> pd.DataFrame:
         variants, parts = list(numbered.values()), []
         needs = needs_of(variants, self.network.shape)
-        meter = self.meter("Patching", len(variants))
+        done = 0
         for batch in self.battery.batches(self.worlds):
-            answers, outcomes = [], []
-            for cache, tick in meter(self._caches(batch, needs, recipient)):
+            answers, outcomes, chunks = [], [], self._caches(batch, needs, recipient)
+            for cache, tick in metered(self, "Patching", len(variants), chunks, done):
                 ends = [self._unedited(cache, None), self._unedited(cache, donor)]
                 answers.append(np.concatenate([ends, patched_values(cache, variants, steps, tick)]))
                 outcomes.append([fixed_share(cache, edits, donor) for edits in variants])
@@ -190,6 +230,7 @@ class Bench(Task):
                 "fixed": np.mean(outcomes, 0).repeat(len(own)),
             }
             parts.append(pd.DataFrame(columns))
+            done += len(batch.ids)
         return pd.concat(parts)
 
     def _unedited(self, cache: WorldCache, donor: Condition | None) -> PerQuery:
@@ -205,8 +246,39 @@ class Bench(Task):
         method: Method = "exact",
         steps: int | None = None,
     ) -> pd.DataFrame:
-        """`slopes`, with R: how far each edit moves the slope towards the donor's."""
+        """The table of `slopes`, with the share of the donor's change that each variant makes.
+
+        Worlds whose slope the donor changes by 0.05 or less are set aside, and counted.
+
+        Args:
+            variants: Each is one edit, or a list of edits to be made together.
+            recipient: The condition whose run is edited.
+            donor: The condition to copy from, if the edits name none. By default `zero`.
+            method: `exact`, or an estimate from gradients: `gradient` or `integrated`.
+            steps: How many gradients the method `integrated` takes for each layer. By default 2.
+
+        Example:
+            evtype.summarise_release(bench.release([Transplant(Site("resid_pre", 1, "obs"))]))
+        """
         return with_release(self.slopes(variants, recipient, donor, method, steps), self.least)
+
+
+def check_variants(
+    bench: Bench, variants: Sequence[Variant], recipient: Condition, donor: Condition
+) -> None:
+    """Refuse now what a scan would refuse, as far as the first world shows it."""
+    edits = with_donor(as_variants(variants, recipient, donor, bench.usual_donor)[0], donor)
+    needs = needs_of([edits], bench.network.shape)
+    cache = next(bench.only(bench.worlds[:1]).caches(needs, recipient))
+    for rows in dict.fromkeys(edit.site.rows for edit in edits):
+        cache.rows(rows)
+
+
+def _passes_guard(
+    gap: "pd.Series[float]", recipient: "str | pd.Series[str]", donor: "str | pd.Series[str]"
+) -> Bool[np.ndarray, " world"]:
+    """Zeroing is meant to raise the slope. Between other conditions, either direction counts."""
+    return np.select([donor == "zero", recipient == "zero"], [gap, -gap], gap.abs()) > GUARD
 
 
 def orientation(batch: EvalBatch) -> Float[np.ndarray, " world"]:
@@ -215,9 +287,9 @@ def orientation(batch: EvalBatch) -> Float[np.ndarray, " world"]:
 
 def too_few(least: int, recipient: str, donor: str, n_passing: int, n_worlds: int) -> NoWorlds:
     return NoWorlds(
-        f"Too few worlds for a release, which needs {least}. Going from {recipient} to {donor} "
-        f"must move the slope by more than {GUARD}, and does in {n_passing} of {n_worlds}. "
-        + MORE_WORLDS
+        f"Too few worlds are left to average over, which takes {least}. A world counts only if "
+        f"changing its context from {recipient} to {donor} moves the model's slope by more than "
+        f"{GUARD}, and that holds in {n_passing} of {n_worlds}. " + MORE_WORLDS
     )
 
 
@@ -229,12 +301,9 @@ def with_release(
     With `keep_all` they stay with no release, and so do all worlds if too few pass.
     """
     gap = slopes["slope_donor"] - slopes["slope_recipient"]
-    # Zeroing is meant to raise the slope. Between other conditions, either direction counts.
-    rise = np.select(
-        [slopes["donor"] == "zero", slopes["recipient"] == "zero"], [gap, -gap], gap.abs()
-    )
     release = (slopes["slope_patched"] - slopes["slope_recipient"]) / gap
-    passes, n_worlds = pd.Series(rise > GUARD, slopes.index), slopes["world"].nunique()
+    passes = pd.Series(_passes_guard(gap, slopes["recipient"], slopes["donor"]), slopes.index)
+    n_worlds = slopes["world"].nunique()
     n_passing = passes.groupby(slopes["variant"]).transform("sum")
     if (n_worlds if keep_all else n_passing.min()) < least:
         donor, recipient = slopes.loc[n_passing.idxmin(), ["donor", "recipient"]]

@@ -12,11 +12,11 @@ from torch import Tensor
 from evtype.errors import EvtypeError, require_one_of
 from evtype.evidence import Condition, under
 from evtype.patching.cache import ActivationCache, At, Needs
-from evtype.patching.edits import Steer, WorldMeans
+from evtype.patching.edits import WorldMeans
 from evtype.patching.pair_bench import PairBench
 from evtype.patching.pair_cache import PairCache, lined_up_by
 from evtype.patching.sites import HOOKS, Site
-from evtype.patching.world_cache import TokenReader, caches, caches_for
+from evtype.patching.world_cache import TokenReader, caches
 from evtype.scoring import Battery
 
 PAIRS_IN_A_MEAN = 100
@@ -35,7 +35,17 @@ def mean_activations(
     hooks: Collection[str],
     condition: Condition = "as_trained",
 ) -> WorldMeans:
-    """Each position's mean activation, over calibration worlds like the battery's."""
+    """Each position's mean activation over other worlds, for `Mean`.
+
+    Args:
+        reader: The model, such as `bench.reader`.
+        battery: The worlds that will be patched. The mean is over validation worlds like them.
+        hooks: The kinds of activation to average, in every layer.
+        condition: An edit of the evidence, which should be that of the recipient.
+
+    Example:
+        Mean(Site("z", 2), mean_activations(bench.reader, bench.battery, ["z"]))
+    """
     return _means(
         cache
         for batch in _calibration(battery).batches()
@@ -61,14 +71,21 @@ def _means(found: Iterable[ActivationCache]) -> WorldMeans:
 
 
 class PairMeans:
-    """The mean activation at each of these sites over up to 100 corrupt prompts, for `Mean`.
+    """Mean activations over up to 100 corrupt prompts, for `Mean`.
 
-    A site's rows are lined up between pairs from their ends, so a span's mean is over spans.
+    Args:
+        bench: A model with at least two pairs.
+        sites: Where the means are needed. A site's positions are lined up between pairs from their
+            ends, so a span's mean is over spans.
+
+    Example:
+        site = Site("mlp_out", 0, "last")
+        pair_bench.release([Mean(site, PairMeans(pair_bench, [site]))])
     """
 
     def __init__(self, bench: PairBench, sites: Iterable[Site]) -> None:
         if len(bench.pairs) < 2:
-            raise EvtypeError("A mean is taken over the pairs; give at least two.")
+            raise EvtypeError("A mean is taken over the pairs; give at least two pairs.")
         self.rows = {_whole(site): lined_up_by(site, bench.pairs) for site in sites}
         bench.check_rows({*self.rows.values()})
         n_slots = {r: max(p.slots(r).max() for p in bench.pairs) + 1 for r in {*self.rows.values()}}
@@ -102,10 +119,22 @@ def _whole(site: Site) -> Site:
 def mean_direction(
     reader: TokenReader, battery: Battery, site: Site, donor: Condition = "zero"
 ) -> Float[Tensor, "*feature"]:
-    """The donor's activation minus the original, averaged over the site in calibration worlds."""
-    sums, n_positions = [], 0
+    """One direction for `Steer`: the donor's activation less the original's, on average.
+
+    Args:
+        reader: The model, such as `bench.reader`.
+        battery: The worlds that will be patched. The mean is over validation worlds like them.
+        site: The activation, and the positions to average over.
+        donor: The condition that the direction leads to.
+
+    Example:
+        site = Site("resid_pre", 2, "obs")
+        Steer(site, dose=2, direction=mean_direction(bench.reader, bench.battery, site))
+    """
+    site.check(reader.network.shape)
+    sums, n_positions, needs = [], 0, Needs([site.hook], [donor])
     for batch in _calibration(battery).batches():
-        for cache in caches_for(reader, batch.evidence, batch.queries, [Steer(site, donor=donor)]):
+        for cache in caches(reader, batch.evidence, batch.queries, needs):
             change = cache.trace(donor).at(site) - cache.trace().at(site)
             sums.append((change * cache.mask(site)).sum((0, 1)))
             n_positions += int(cache.as_computed(site, cache.rows(site.rows)).sum())

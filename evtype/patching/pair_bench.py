@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -18,6 +19,7 @@ from evtype.patching.alignment import Aligned
 from evtype.patching.cache import RESAMPLED, Needs
 from evtype.patching.edits import Edit, Knockout, Path, unwrapped
 from evtype.patching.engine import needs_of
+from evtype.patching.options import is_between
 from evtype.patching.pair_cache import Metric, MetricName, PairCache
 from evtype.patching.pair_file import PairsLike, read_pairs, require_columns
 from evtype.patching.pairs import INDEX, Pair, PairLayout, naming, pair_tree, tokenize
@@ -27,6 +29,7 @@ from evtype.patching.task import (
     as_variants,
     describe,
     fixed_share,
+    metered,
     patched_values,
     steps_of,
 )
@@ -46,6 +49,20 @@ COLUMNS = [
 
 @dataclass(frozen=True)
 class PairBench(Task):
+    """A model with your pairs of prompts. `evtype.bench(model, pairs=...)` makes one.
+
+    Args:
+        model: The network with its tokenizer.
+        pairs: The pairs as tokens.
+        metric: `logit_diff`, `log_prob`, `kl`, or a function of the next token's logits.
+        min_gap: A pair is set aside if its two prompts' metrics differ by no more than this.
+            By default 5% of the median difference.
+        progress: A function that is told a task's name, the work done and the work in all.
+
+    Example:
+        pair_bench = evtype.bench("openai-community/gpt2", pairs=evtype.ioi_pairs(8))
+    """
+
     model: TextModel
     pairs: Sequence[Pair]
     metric: Metric = "logit_diff"
@@ -62,11 +79,24 @@ class PairBench(Task):
         min_gap: float | None = None,
         progress: Progress = silent,
     ) -> "PairBench":
+        """Read and tokenise pairs for a model that is loaded already.
+
+        Args:
+            model: The network with its tokenizer, such as another bench's `model`.
+            pairs: A CSV or JSON Lines file, or a DataFrame, with `clean, corrupt, answer, foil`.
+            metric: `logit_diff`, `log_prob`, `kl`, or a function of the next token's logits.
+            min_gap: A pair is set aside if its two prompts' metrics differ by no more than this.
+                By default 5% of the median difference.
+            progress: A function that is told a task's name, the work done and the work in all.
+
+        Example:
+            PairBench.of(pair_bench.model, evtype.ioi_pairs(8, seed=1), metric="kl")
+        """
         table = read_pairs(pairs)
         if not callable(metric):
             require_one_of("metric", metric, choices(MetricName))
-        if min_gap is not None and not 0 <= min_gap < math.inf:
-            raise EvtypeError(f"--min-gap is {min_gap}; give a size such as 0.5.")
+        if min_gap is not None and not is_between(min_gap, 0, sys.float_info.max):
+            raise EvtypeError(f"--min-gap is {min_gap!r:.40}; give 0 or more, such as 0.5.")
         endings = ["answer"] if metric in ("log_prob", "kl") else ["answer", "foil"]
         if callable(metric) or metric == "kl":
             endings = [name for name in endings if name in table]
@@ -84,6 +114,7 @@ class PairBench(Task):
 
     @property
     def longest(self) -> Pair:
+        """The pair whose prompts have the most tokens."""
         return max(self.pairs, key=lambda pair: len(pair.clean))
 
     @property
@@ -113,7 +144,7 @@ class PairBench(Task):
         for donor in set(needs.donors) - {RESAMPLED}:
             require_one_of("donor for pairs", donor, OTHER)
         if RESAMPLED in needs.donors and len(self.pairs) < 2:
-            raise EvtypeError("Resampling takes from another pair; give at least two.")
+            raise EvtypeError("Resampling copies from another pair; give at least two pairs.")
         self._require_memory(needs)
         following = dict(zip(self.units, [*self.pairs[1:], self.pairs[0]], strict=True))
 
@@ -148,7 +179,7 @@ class PairBench(Task):
             require_memory(n_bytes, self.network.device, what, "shorter prompts or fewer hooks")
 
     def check_rows(self, row_sets: Collection[str]) -> None:
-        """Every pair must have every row set, except that a short pair may lack a late index."""
+        # Every pair must have every row set, except that a short pair may lack a late index.
         for rows in row_sets:
             is_index = INDEX.fullmatch(rows.strip())
             for pair in [self.longest] if is_index else self.pairs:
@@ -156,8 +187,8 @@ class PairBench(Task):
                 with naming(pair.number, pair.texts):
                     if not is_there:
                         raise EvtypeError(
-                            f"the rows {rows!r} are none of its {len(pair.clean)} tokens, which "
-                            "count from 0; choose other rows"
+                            f"--rows {rows!r:.80} selects none of its {len(pair.clean)} tokens, "
+                            "which count from 0; choose other positions"
                         )
 
     def passes(self, gaps: "pd.Series[float]", donor: Condition) -> "pd.Series[bool]":
@@ -179,11 +210,17 @@ class PairBench(Task):
         method: Method = "exact",
         steps: int | None = None,
     ) -> pd.DataFrame:
-        """One row per variant and pair. Edits are made in the `recipient`, clean or corrupt.
+        """For each variant and pair: the patched metric, from corrupt (0) to clean (1).
 
-        By default that is the corrupt prompt if the edits take from the other, and otherwise, as
-        for an ablation, the clean one. The release is 0 at the corrupt prompt's metric and 1 at
-        the clean prompt's. A list within `variants` is one variant, whose edits are made together.
+        Args:
+            variants: Each is one edit, or a list of edits to be made together.
+            recipient: The prompt that is edited, `clean` or `corrupt`. By default it is the corrupt
+                one if the edits copy from the other prompt, and the clean one for ablations.
+            method: `exact`, or an estimate from gradients: `gradient` or `integrated`.
+            steps: How many gradients the method `integrated` takes for each layer. By default 2.
+
+        Example:
+            pair_bench.release(grid(["z"], layers=[1], rows=["last"], heads=[0, 1]))
         """
         variants = list(variants) if isinstance(variants, Iterable) else [variants]
         recipient = recipient or _usual_recipient(variants)
@@ -201,7 +238,7 @@ class PairBench(Task):
         column = {number: n for n, number in enumerate(self.units)}
         ends, patched = np.zeros((2, len(column))), np.zeros((len(edits), len(column)))
         exists, is_fixed = np.zeros(patched.shape, bool), np.ones(len(edits), bool)
-        for cache, tick in self.working("Patching", needs, recipient, len(edits)):
+        for cache, tick in metered(self, "Patching", len(edits), self.caches(needs, recipient)):
             at = [column[number] for number in cache.ids]
             has = {rows: bool(cache.rows(rows).any()) for rows in set().union(*row_sets)}
             here = [n for n, each in enumerate(row_sets) if any(has[rows] for rows in each)]

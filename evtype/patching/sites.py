@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from numbers import Integral
 
 from evtype.errors import EvtypeError, require_one_of
 from evtype.models.network import Shape
+from evtype.patching.options import is_whole
 
 # In the order that a layer reaches them.
 HOOKS = (
@@ -33,10 +33,19 @@ NODE = re.compile(r"l([0-9]{1,4})(?:h([0-9]{1,4})(?:\.([qkv]))?|mlp)")
 
 @dataclass(frozen=True)
 class Site:
-    """A hook in one layer, at a row set, in one head or neuron or in all of them.
+    """A place in the model: one kind of activation, in one layer, at some token positions.
 
-    The rows of a pattern are the positions that attend. `Site("z", 9, "last", head=6)` is the
-    output of layer 9's head 6 at the last token.
+    Args:
+        hook: The kind of activation: `resid_pre`, `q`, `k`, `v`, `pattern`, `z`, `attn_out`,
+            `resid_mid`, `mlp_in`, `neurons`, `mlp_out` or `resid_post`.
+        layer: Counted from 0.
+        rows: The positions, such as `last`, `obs.outcome` or, for pairs, an index or a span's
+            column. Those of a pattern are the positions that attend.
+        head: One head, for `q`, `k`, `v`, `pattern` and `z`. By default all of them.
+        neuron: One hidden unit of the MLP, for `neurons`. By default all of them.
+
+    Example:
+        Site("z", 2, "last", head=1)  # What head 1 of layer 2 outputs at the last token.
     """
 
     hook: str
@@ -49,18 +58,22 @@ class Site:
         require_one_of("hook", self.hook, HOOKS)
         for name in ("layer", "head", "neuron"):
             value = getattr(self, name)
-            if not isinstance(value, Integral) and (value is not None or name == "layer"):
+            if not is_whole(value) and (value is not None or name == "layer"):
                 raise EvtypeError(
-                    f"A site's {name} is one whole number, not {value!r}; see `grid`."
+                    f"A site's {name} must be one whole number, not {value!r:.40}. To scan "
+                    "several, give `patch` or `grid` a list of numbers."
                 )
         object.__setattr__(self, "rows", str(self.rows))  # A position may be given as a number.
         if self.head is not None and self.hook not in HEAD_HOOKS:
             raise EvtypeError(
-                f"{self.hook} has no heads; leave the head out, "
-                f"or use one of: {', '.join(HEAD_HOOKS)}."
+                f"The hook {self.hook} has no heads; leave the head out, "
+                f"or choose one of: {', '.join(HEAD_HOOKS)}."
             )
         if self.neuron is not None and self.hook != "neurons":
-            raise EvtypeError(f"{self.hook} has no neurons; leave that out, or use neurons.")
+            raise EvtypeError(
+                f"The hook {self.hook} has no neurons; leave the neuron out, or choose the hook "
+                "neurons."
+            )
 
     @property
     def name(self) -> str:
@@ -71,6 +84,7 @@ class Site:
 
     @property
     def order(self) -> tuple[int, int]:
+        """Sorts sites in the order in which a forward pass reaches them."""
         return self.layer, HOOKS.index(self.hook)
 
     @property
@@ -84,6 +98,11 @@ class Site:
         return head if self.hook == "z" else f"{head}.{self.hook}"
 
     def check(self, shape: Shape) -> None:
+        """Raise an `EvtypeError` unless a model of this `shape` has the site.
+
+        Example:
+            Site("z", 2, head=1).check(bench.network.shape)
+        """
         require_one_of("layer", self.layer, range(shape.layers))
         if self.head is not None:
             require_one_of("head", self.head, range(shape.heads))
@@ -96,7 +115,11 @@ class Site:
             )
 
     def width(self, shape: Shape) -> int:
-        """How many numbers the site has at each position."""
+        """How many numbers the site has at each position, in a model of this `shape`.
+
+        Example:
+            Site("z", 2, head=1).width(bench.network.shape)
+        """
         if self.hook in HEAD_HOOKS:
             return shape.d_head * (shape.heads if self.head is None else 1)
         if self.hook == "neurons":
@@ -118,7 +141,7 @@ def node_site(name: str, shape: Shape, receives: bool, rows: str = "all") -> Sit
     if site is None or site.layer >= shape.layers or (site.head or 0) >= shape.heads:
         examples = "L0H0.q, L0H0.k, L0H0.v, L0MLP or logits" if receives else "embed, L0H0 or L0MLP"
         raise EvtypeError(
-            f"Unknown node {name!r} to {'receive' if receives else 'send'}; write it like "
+            f"Unknown node {name!r:.80} as a {'receiver' if receives else 'sender'}; write it like "
             f"{examples}, with a layer up to {shape.layers - 1} and a head up to {shape.heads - 1}."
         )
     return site

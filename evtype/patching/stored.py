@@ -23,15 +23,27 @@ FILE, KEY = "subspace.safetensors", "evtype_subspace"
 
 
 def fingerprint(network: Network) -> str:
-    """Tells models apart by some of their weights, in whatever precision they are run."""
-    weights = (layer.out.weight[:16] for layer in network.layers)
+    """Tells models apart by some rows of every weight, in whatever precision they are run."""
+    weights = (each.detach()[:: max(1, len(each) // 16)] for each in network.weights if each.ndim)
     rounded = torch.cat([each.flatten() for each in weights]).bfloat16().float().cpu()
     return hashlib.sha256(rounded.numpy().tobytes()).hexdigest()[:16]
 
 
+def _is_basis(basis: Tensor, rank: int) -> bool:
+    # The shape comes first, since a made-up rank could ask for any amount of memory.
+    if basis.ndim != 2 or not 1 <= basis.shape[1] == rank <= len(basis):
+        return False
+    return torch.allclose(basis.T @ basis, torch.eye(rank), atol=1e-3)
+
+
 @dataclass(frozen=True)
 class Subspace:
-    """Orthonormal bases by rank, at a site of the model with this fingerprint.
+    """Some directions at one site of one model, as `evtype.subspace` learns them.
+
+    Args:
+        site: Where the directions are.
+        bases: For each rank, a matrix with that many orthonormal columns.
+        model: The fingerprint of the model's weights, by which `patch` refuses another model.
 
     Example:
         found = Subspace.load("runs/type")
@@ -43,10 +55,16 @@ class Subspace:
     model: str
 
     def basis(self, rank: int | None = None) -> Float[Tensor, "feature rank"]:
-        """The basis of this rank, which may be left out if only one was learned."""
+        """The basis of this `rank`, which may be left out if only one was learned.
+
+        Example:
+            Subspace.load("runs/type").basis(rank=1)
+        """
         if rank is None and len(self.bases) > 1:
-            raise EvtypeError(f"This subspace has the ranks {[*self.bases]}; choose with --rank.")
-        require_one_of("rank", min(self.bases) if rank is None else rank, self.bases)
+            raise EvtypeError(
+                f"This subspace was learned at the ranks {[*self.bases]}; choose one with --rank."
+            )
+        require_one_of("rank", min(self.bases) if rank is None else rank, [*self.bases])
         return self.bases[rank or min(self.bases)]
 
     def edit(
@@ -55,21 +73,35 @@ class Subspace:
         rank: int | None = None,
         rows: str | None = None,
     ) -> Within:
-        """An edit within the subspace, at its own rows or at others.
+        """An edit that changes only these directions.
 
-        `Transplant` gives a patch, `Zero` an ablation, and `partial(Steer, dose=2)` a steer.
+        Args:
+            edit: Makes the edit from a site: `Transplant`, `Zero` or `partial(Steer, dose=2)`.
+            rank: Which basis. It may be left out if only one was learned.
+            rows: The positions to edit. By default those that the subspace was learned at.
+
+        Example:
+            bench.release([Subspace.load("runs/type").edit(Zero, rank=1, rows="obs")])
         """
         return Within(edit(replace(self.site, rows=rows or self.site.rows)), self.basis(rank))
 
     def save(self, path: str | Path) -> None:
-        """Write a safetensors file, which holds no code."""
+        """Write the subspace to `path`, a safetensors file, which holds no code.
+
+        Example:
+            Subspace.load("runs/type").save("type.safetensors")
+        """
         about = json.dumps({"format": FORMAT, "site": asdict(self.site), "model": self.model})
         with atomically(check_output(path, Output((".safetensors",), KEY))) as draft:
             save_file({str(rank): basis for rank, basis in self.bases.items()}, draft, {KEY: about})
 
     @staticmethod
     def load(path: str | Path) -> "Subspace":
-        """Open a file that `save` wrote, or the folder of `evtype subspace`."""
+        """Open `path`: a file that `save` wrote, or the folder of `evtype subspace`.
+
+        Example:
+            Subspace.load("runs/type")
+        """
         path = Path(path) / FILE if Path(path).is_dir() else Path(path)
         try:
             with safe_open(path, "pt") as file:
@@ -77,10 +109,7 @@ class Subspace:
                 require_format(about["format"], path)
                 bases = {int(rank): file.get_tensor(rank) for rank in sorted(file.keys(), key=int)}
             site = Site(**about["site"])
-            is_whole = all(
-                torch.allclose(b.T @ b, torch.eye(r), atol=1e-3) for r, b in bases.items()
-            )
-            if bases and is_whole and isinstance(site.layer, int):
+            if bases and all(_is_basis(basis, rank) for rank, basis in bases.items()):
                 return Subspace(site, bases, about["model"])
         except EvtypeError:
             raise

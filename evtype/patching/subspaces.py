@@ -21,10 +21,11 @@ from evtype.patching.attribution import total_metric
 from evtype.patching.cache import ActivationCache
 from evtype.patching.edits import Transplant, Within
 from evtype.patching.engine import edited_values, needs_of, run
+from evtype.patching.options import is_whole
 from evtype.patching.pair_cache import PairCache
 from evtype.patching.plan import Plan, plan
 from evtype.patching.sites import Site
-from evtype.patching.task import Task, by_unit, halves
+from evtype.patching.task import Task, by_unit, donor_named, halves
 from evtype.patching.world_cache import WorldCache
 from evtype.scoring import Reader
 from evtype.scoring.release import MIN_UNITS
@@ -70,16 +71,14 @@ def find_subspaces(
     site.check(task.network.shape)
     task.check_rows([site.rows])
     if site.hook == "pattern":
-        raise EvtypeError("A pattern has no subspaces; choose q, k, v or z.")
+        raise EvtypeError("An attention pattern has no subspaces; choose the hook q, k, v or z.")
     width = site.width(task.network.shape)
-    ranks = sorted(set(ranks or [rank for rank in RANKS if rank <= width]))
-    for rank in (rank for rank in ranks if rank not in range(1, width + 1)):
+    for rank in (rank for rank in ranks or () if not (is_whole(rank) and 1 <= rank <= width)):
         raise EvtypeError(
-            f"A rank of {rank} does not fit this site; choose 1 to its width, {width}."
+            f"A rank of {rank!r:.40} does not fit this site; choose 1 to its width, {width}."
         )
-    if steps not in range(100_001):
-        raise EvtypeError(f"--steps is {steps}; choose 0 to 100,000.")
-    swap, (first, second) = Transplant(site, task.donor_named(donor)), halves(task, seed)
+    ranks = sorted(set(ranks or [rank for rank in RANKS if rank <= width]))
+    swap, (first, second) = Transplant(site, donor_named(task, donor)), halves(task, seed)
 
     def learned(model: Task, label: str) -> tuple[list[Basis], int]:
         examples = _held(_examples(model.only(first), swap, hypothesis, "Reading prompts"))
@@ -138,11 +137,14 @@ def _predicted(cache: ActivationCache, hypothesis: Reader | str, donor: Conditio
         change = pd.to_numeric(cache.table[name], "coerce").to_numpy(float)
     else:
         raise EvtypeError(
-            f"Unknown hypothesis {hypothesis!r}. For worlds give a reader, such as ls_pooled. For "
-            "pairs name the column that holds the predicted change of each pair's metric."
+            f"Unknown hypothesis {hypothesis!r:.80}. For worlds give a reader, such as ls_pooled. "
+            "For pairs name the column that holds the predicted change of each pair's metric."
         )
+    kind = "pair" if isinstance(cache, PairCache) else "world"
     for unit in cache.ids[~np.isfinite(change)][:1]:
-        raise EvtypeError(f"The hypothesis gives no number for world or pair {unit}; mend it.")
+        raise EvtypeError(
+            f"The hypothesis gives no number for {kind} {unit}; give one for every {kind}."
+        )
     return cache.tensor(change)
 
 
@@ -181,16 +183,21 @@ def _learn(
     if not any(each.change.any() for each in examples):
         raise EvtypeError(
             "There is nothing to learn: the donor does not change this site, the site cannot reach "
-            "the answer, or the stated change is zero. Choose another site or donor."
+            "the answer, or the change to reproduce is zero. Choose another site or donor."
         )
     size = torch.cat([each.change for each in examples]).square().mean()
 
-    def errors(batch: Sequence[Example], bases: list[Basis]) -> Float[Tensor, "basis context"]:
-        found, variants = [], [[Within(swap, basis)] for basis in bases]
+    def errors(batch: Sequence[Example], bases: list[Basis]) -> Iterator[tuple[slice, Tensor]]:
+        """For some bases at a time, their squared errors in some contexts: "basis context"."""
         for cache, own, change in batch:
-            final = run(cache, [plan(cache, variants[0])] * len(bases), variants)
-            found.append((cache.metric(final) - own - change).square() / size)
-        return torch.cat(found, 1)
+            how, n_positions = plan(cache, [Within(swap, bases[0])]), len(cache.prompts.tree.query)
+            # All bases at once would not fit a CPU's cache, and for a large model not its memory.
+            n_tokens = len(own) * (n_positions - (how.start or 0))
+            at_once = max(1, cache.network.tokens_per_batch(n_positions) // n_tokens)
+            for at in (slice(n, n + at_once) for n in range(0, len(bases), at_once)):
+                variants = [[Within(swap, basis)] for basis in bases[at]]
+                final = run(cache, [how] * len(variants), variants)
+                yield at, (cache.metric(final) - own - change).square() / size
 
     differing, _, read = torch.linalg.svd(_flow(examples, swap))
     free = [
@@ -207,13 +214,22 @@ def _learn(
         return [torch.linalg.qr(each).Q for some in free for each in some]
 
     for step in range(steps):
+        batch = next(batches)
+        n_contexts = sum(len(each.own) for each in batch)
         with torch.enable_grad():
-            errors(next(batches), bases()).mean(1).sum().backward()
+            turned = bases()
+            # Each part's graph is freed by its own backward pass, so the shared QR is kept apart.
+            leaves = [basis.detach().requires_grad_() for basis in turned]
+            for _, found in errors(batch, leaves):
+                (found.sum() / n_contexts).backward()
+            torch.autograd.backward(turned, [leaf.grad for leaf in leaves])
         optimiser.step(1 - step / steps)
         report(step + 1)
     with torch.no_grad():
-        ends = bases()
-        first, second = errors(examples, ends).mean(1).chunk(2)
+        ends, totals = bases(), size.new_zeros(2 * len(ranks))
+        for at, found in errors(examples, ends):
+            totals[at] += found.sum(1)
+        first, second = (totals / sum(len(each.own) for each in examples)).chunk(2)
     chosen = (second < first - CLEARLY_BETTER).tolist()
     return [ends[n + len(ranks) * which].contiguous().cpu() for n, which in enumerate(chosen)]
 
@@ -223,9 +239,8 @@ def _batches(examples: Sequence[Example], rng: np.random.Generator) -> Iterator[
     while True:
         for n in rng.permutation(len(examples)):
             batch.append(examples[n])
-            if sum(len(each.own) for each in batch) >= CONTEXTS_PER_STEP or len(batch) == len(
-                examples
-            ):
+            n_contexts = sum(len(each.own) for each in batch)
+            if n_contexts >= CONTEXTS_PER_STEP or len(batch) == len(examples):
                 yield batch
                 batch = []
 

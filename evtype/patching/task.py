@@ -1,7 +1,7 @@
 """What is patched: recipient prompts, donor prompts, row sets and a metric."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from evtype.patching.attribution import estimated_values
 from evtype.patching.cache import ActivationCache, Needs
 from evtype.patching.edits import Edit, Path, Read, unwrapped
 from evtype.patching.engine import Tick, Variants, edited_values
+from evtype.patching.options import require_whole
 from evtype.patching.plan import plan
 from evtype.patching.variants import Variant, edits_of, sole_donor
 from evtype.progress import Progress
@@ -38,92 +39,100 @@ class Task(ABC):
 
     @property
     @abstractmethod
-    def network(self) -> Network: ...
+    def network(self) -> Network:
+        """The model as a stack of layers. Its `shape` has the numbers of layers and heads."""
 
     @property
     @abstractmethod
-    def units(self) -> Sequence[int]: ...
+    def units(self) -> Sequence[int]:
+        """The numbers of the worlds or pairs."""
 
     @abstractmethod
-    def only(self, units: Iterable[int]) -> Self: ...
+    def only(self, units: Iterable[int]) -> Self:
+        """The same bench with only these `units`, which are numbers of worlds or pairs.
+
+        Example:
+            bench.only(bench.units[:10])
+        """
 
     @abstractmethod
     def untrained(self, seed: int) -> Self:
-        """The same task for a model of the same architecture with random weights."""
+        """The same bench for a model of the same architecture, with random weights from `seed`.
+
+        Example:
+            bench.untrained(seed=0)
+        """
 
     @abstractmethod
-    def caches(self, needs: Needs, recipient: Condition) -> Iterator[ActivationCache]: ...
+    def caches(self, needs: Needs, recipient: Condition) -> Iterator[ActivationCache]:
+        """For the engine: the recipient's prompts in chunks, each with its unedited runs."""
 
     @abstractmethod
-    def check_rows(self, row_sets: Collection[str]) -> None: ...
+    def check_rows(self, row_sets: Collection[str]) -> None:
+        """For the engine: refuse row sets that these prompts do not have."""
 
     @abstractmethod
     def passes(self, gaps: "pd.Series[float]", donor: Condition) -> "pd.Series[bool]":
-        """The guard: whether a unit's metric, less the donor's, is large enough to divide by."""
-
-    def working(
-        self, label: str, needs: Needs, recipient: Condition, each: int = 1
-    ) -> Iterator[tuple[ActivationCache, Tick]]:
-        """`caches`, with progress counted in `each` steps for a unit."""
-        return self.meter(label, each)(self.caches(needs, recipient))
-
-    def meter(self, label: str, each: int) -> Callable[[Iterable[C]], Iterator[tuple[C, Tick]]]:
-        """Counts progress over the task's caches, which may come in several parts."""
-        total, done = each * len(self.units), 0.0
-        self.progress(label, 0, total)
-
-        def counted(caches: Iterable[C]) -> Iterator[tuple[C, Tick]]:
-            nonlocal done
-            for cache in caches:
-                size = each * len(cache.ids) / self.contexts_per_unit
-
-                def tick(share: float, before: float = done, size: float = size) -> None:
-                    self.progress(label, round(before + share * size), total)
-
-                yield cache, tick
-                tick(1)
-                done += size
-                cache.known.clear()  # So that two chunks' activations are never held at once.
-
-        return counted
+        """For the engine: whether each unit's metric, less its donor's, is enough to divide by."""
 
     @property
     def notes(self) -> list[str]:
+        """Sentences about likely mistakes in the prompts."""
         return []
 
     @property
     def contexts_per_unit(self) -> int:
+        """How many prompts are averaged for each world or pair."""
         return 1
 
-    def donor_named(self, donor: Condition | None) -> Condition:
-        if donor == self.own:
-            raise EvtypeError(f"The donor {donor} is the prompts themselves; choose another.")
-        return donor or self.usual_donor
 
-    def donor_in_words(self, donor: Condition | None) -> str:
-        name = condition_name(self.donor_named(donor))
-        return f"the {name} prompt" if self.unit == "pair" else f"the context under `{name}`"
+def metered(
+    task: Task, label: str, each: int, caches: Iterable[C], units_done: int = 0
+) -> Iterator[tuple[C, Tick]]:
+    """Some of the task's caches, with progress counted in `each` steps for a unit."""
+    total, done = each * len(task.units), float(each * units_done)
+    task.progress(label, round(done), total)
+    for cache in caches:
+        size = each * len(cache.ids) / task.contexts_per_unit
 
-    def gaps(self, donor: Condition) -> "pd.Series[float]":
-        """Each unit's metric less its donor's."""
-        parts = [
-            by_unit(
-                cache, cache.metric(cache.trace().final) - cache.metric(cache.trace(donor).final)
-            )
-            for cache, _ in self.working("Running unedited", Needs(donors=[donor]), self.own)
-        ]
-        return pd.concat(parts).groupby(level=0).mean()[0]
+        def tick(share: float, before: float = done, size: float = size) -> None:
+            task.progress(label, round(before + share * size), total)
+
+        yield cache, tick
+        tick(1)
+        done += size
+        cache.known.clear()  # So that two chunks' activations are never held at once.
+
+
+def donor_named(task: Task, donor: Condition | None) -> Condition:
+    if donor == task.own:
+        raise EvtypeError(f"The donor {donor} is the unedited prompt itself; choose another.")
+    return donor or task.usual_donor
+
+
+def donor_in_words(task: Task, donor: Condition | None) -> str:
+    name = condition_name(donor_named(task, donor))
+    return f"the {name} prompt" if task.unit == "pair" else f"the context under `{name}`"
+
+
+def gaps_of(task: Task, donor: Condition) -> "pd.Series[float]":
+    """Each unit's metric less its donor's."""
+    caches = task.caches(Needs(donors=[donor]), task.own)
+    parts = [
+        by_unit(cache, cache.metric(cache.trace().final) - cache.metric(cache.trace(donor).final))
+        for cache, _ in metered(task, "Running unedited", 1, caches)
+    ]
+    return pd.concat(parts).groupby(level=0).mean()[0]
 
 
 def halves(task: Task, seed: int) -> tuple[list[int], list[int]]:
     """The units at random: half to choose on, and half to hold out."""
     if len(task.units) < MIN_TO_SPLIT:
         raise EvtypeError(
-            f"There are {len(task.units)} {task.unit}(s), which is too few to hold some out; give "
-            f"at least {MIN_TO_SPLIT}, and better 50."
+            f"The search uses half of the {task.unit}s and is tested on the others, and "
+            f"{len(task.units)} are too few to hold some out; give at least {MIN_TO_SPLIT}, and "
+            "better 50."
         )
-    if seed < 0:
-        raise EvtypeError(f"--split-seed is {seed}; choose 0 or more.")
     order = np.random.default_rng(seed).permutation(task.units).tolist()
     return sorted(order[::2]), sorted(order[1::2])
 
@@ -154,8 +163,8 @@ def steps_of(method: Method, steps: int | None, usual: int = 2) -> int:
     require_one_of("method", method, choices(Method))
     if steps is not None and method != "integrated":
         raise EvtypeError("--steps does nothing without --method integrated; leave it out.")
-    if steps is not None and not 2 <= steps <= 1000:
-        raise EvtypeError(f"--steps is {steps}; choose 2 to 1,000, or --method gradient for one.")
+    if steps is not None:
+        require_whole("--steps", steps, 2, 1000)
     return steps or {"exact": 0, "gradient": 1, "integrated": usual}[method]
 
 

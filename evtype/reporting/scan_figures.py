@@ -203,7 +203,10 @@ def _maps(sites: pd.DataFrame, settings: list[str], column: str) -> tuple[Figure
     axes_list, images = charts.fill(first, len(panels), shape), {}
     for axes, panel in zip(axes_list, panels, strict=True):
         images[panel.sites["centre"].iloc[0]] = _draw_panel(axes, panel, column, limit, cells)
-        axes.set_title(textwrap.fill(legible(panel.title, 90), int(12 * (cells[0] + 0.5))), size=10)
+        title = textwrap.fill(legible(panel.title, 90), int(12 * (cells[0] + 0.5)))
+        axes.set_title(
+            title, size=10, y=1
+        )  # Without `y`, every pass of the layout searches for one.
     for centre, image in images.items():
         name = column + (" into clean" if centre else " into corrupt") * (len(images) > 1)
         aspect, shrink = 7 * min(maps[1], 4), min(1, 4 / maps[1])
@@ -255,9 +258,8 @@ def _draw_panel(axes: Axes, panel: Panel, column: str, limit: float, size: np.nd
     charts.set_labels(axes.xaxis, x_names, int(size[0] / 0.2), rotation=90 * is_upright, size=9)
     charts.set_labels(axes.yaxis, y_names, int(size[1] / 0.15), size=9)
     axes.set(xlabel=AXIS_NAMES.get(panel.x, panel.x), ylabel=AXIS_NAMES.get(panel.y, panel.y))
-    axes.set_facecolor(
-        "#DDDDDD"
-    )  # A site that was not patched must not look like one of no effect.
+    # A site that was not patched must not look like one of no effect.
+    axes.set_facecolor("#DDDDDD")
     return image
 
 

@@ -13,7 +13,6 @@ import evtype
 from evtype import Battery, EvidenceConfig, EvtypeError, Family
 from evtype.evidence import CONDITIONS, under
 from evtype.patching import (
-    HOOKS,
     Bench,
     EditedReader,
     Hold,
@@ -29,7 +28,7 @@ from evtype.patching import (
     grid,
 )
 from evtype.patching.plan import Plan
-from evtype.patching.sites import HEAD_HOOKS
+from evtype.patching.sites import HEAD_HOOKS, HOOKS
 from tests.helpers import ORDERS, random_reader
 
 BATTERY = Battery(worlds=Family(variables=3), n_worlds=2, n_rep=1)
@@ -168,7 +167,7 @@ def test_the_donor_is_named_once():
     ]:
         assert set(table["donor"]) == {donor}
         np.testing.assert_allclose(table["release"], 1, atol=1e-3)
-    with pytest.raises(EvtypeError, match="one donor, but this has mirror and zero"):
+    with pytest.raises(EvtypeError, match="one donor, but this variant has mirror and zero"):
         bench.release([Transplant(site, "mirror")], donor="zero")
     with pytest.raises(EvtypeError, match="are both zero"):
         bench.release([Transplant(site)], recipient="zero")

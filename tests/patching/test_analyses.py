@@ -1,22 +1,20 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import evtype
 from evtype import EvtypeError
 from evtype.models.readout import Readout
-from evtype.patching import ANALYSES, Bench, circuit_search, classifier
+from evtype.patching import ANALYSES, Bench, classifier
+from evtype.patching.components import circuit_search
 from tests.helpers import ORDERS
 
 
 @pytest.fixture(scope="module")
-def tables(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("analysis") / "tables"
-    names = [name for name in ANALYSES if name != "circuit"]
-    evtype.dissect("obs_probe", folder, analyses=names, n_worlds=24, n_rep=2)
-    return {name: pd.read_csv(folder / f"{name}.csv") for name in names}
+def tables():
+    names = ["layers", "attention", "steering", "probes", "attribution"]
+    return evtype.dissect("obs_probe", analyses=names, n_worlds=24, n_rep=2)
 
 
 def test_the_passive_rows_are_sufficient_and_necessary(tables):
@@ -24,6 +22,12 @@ def test_the_passive_rows_are_sufficient_and_necessary(tables):
     assert stream.loc["obs", "donor"].tolist() == ["zero", "as_trained"]
     assert (stream.loc["obs", "release_low"] > 0.7).all()
     assert (stream.loc["probe", "release_high"] < 0.3).all()
+
+
+def test_estimates_stand_beside_the_exact_patches_of_their_own_sites(tables):
+    both, exact = tables["attribution"], tables["layers"].query("donor == 'zero'")
+    assert both["release"][: len(exact)].tolist() == exact["release"].tolist()
+    assert both["variant"].tolist() == [*range(99)] and both["estimate"].notna().all()
 
 
 def test_attention_sums_to_one_over_the_row_types(tables):
@@ -67,13 +71,18 @@ def test_each_edit_runs_from_the_command_in_both_directions(edit):
         assert table["release"].abs().max() > 0.02
 
 
-def test_nothing_to_patch_is_said_plainly(tiny_run):
+def test_nothing_to_patch_is_said_plainly(tiny_run, tmp_path):
     with pytest.raises(EvtypeError, match="no passive records"):
         evtype.patch("probe")
     with pytest.raises(EvtypeError, match="nothing to patch"):
         evtype.patch("obs", among="hit", n_worlds=2)
     with pytest.raises(EvtypeError, match="Too few worlds"):
         evtype.patch(tiny_run, among="all", n_worlds=2)
+    with pytest.raises(EvtypeError, match="Too few worlds"):
+        evtype.dissect("obs_probe", tmp_path, analyses="knockouts", among="all", n_worlds=2)
+    assert {path.name for path in tmp_path.iterdir()} <= {".lock"}  # Free for more worlds.
+    with pytest.raises(EvtypeError, match="--pairs does nothing"):
+        evtype.dissect("obs_probe", pairs=evtype.ioi_pairs(4))
     with pytest.raises(EvtypeError, match="--among all"):
         evtype.patch("cured", heads="each")
 
