@@ -1,5 +1,8 @@
 """The commands that read a user's table."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +18,18 @@ Outcome = Annotated[str, Option(help="The column of the outcome.")]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook, if several would do.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark, if the table leaves it open.")]
 Seed = Annotated[int, Option(help="The seed of every random choice.")]
+
+
+@contextmanager
+def _without_scikit_learn() -> Iterator[None]:
+    """LightGBM imports it if it can, which takes a quarter of a second, for classes that we never
+    use. The Python call does not do this, since its caller may want those classes."""
+    is_hidden = sys.modules.setdefault("sklearn", None) is None  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if is_hidden:
+            del sys.modules["sklearn"]
 
 
 def effect(
@@ -82,7 +97,8 @@ def effect(
             "--covariates is required, because adjusting for a column measured after the treatment "
             "ruins the answer. List those measured before it (a,b,c), or give all or none."
         )
-    print(call("effect", locals()))
+    with _without_scikit_learn():
+        print(call("effect", locals()))
 
 
 def ask(

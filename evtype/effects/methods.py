@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,16 @@ from evtype.effects.abduction.abhte import ABHTE, BASELINES, Baseline
 from evtype.effects.abduction.discocate import DiscoCATE
 from evtype.effects.default.stack import Stack
 from evtype.effects.estimator import EffectEstimator
-from evtype.effects.partial_graph.estimator import PartialGraph
 from evtype.effects.tables.names import shown
 from evtype.results import CsvOutput
+
+
+def _partial_graph(**parameters: Any) -> EffectEstimator:
+    # It brings the worlds and the training settings with it, which no other method needs.
+    from evtype.effects.partial_graph.estimator import PartialGraph
+
+    return PartialGraph(**parameters)
+
 
 EFFECTS = CsvOutput.of(
     "row",
@@ -25,7 +33,7 @@ ESTIMATORS: dict[str, Callable[..., EffectEstimator]] = {
     **{f"{belief}-ab": partial(ABHTE, belief) for belief in ("cauchy", "gaussian", "point")},
     **{name.replace("_", "-"): partial(Baseline, name) for name in BASELINES},
     "discocate": DiscoCATE,
-    "partial-graph": PartialGraph,
+    "partial-graph": _partial_graph,
 }
 OF_MEDIANS = ("cauchy-ab", "point-ab", "cauchy-s", "direct")
 # The name of the rows' column, for the methods that do not contrast means.

@@ -5,6 +5,8 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from evtype.errors import EvtypeError
 
@@ -37,6 +39,12 @@ def _number(point: str, thousands: str) -> str:
 NUMBER = {marks[0]: _number(*marks).replace(r"\d", "[0-9]") for marks in (".,", ",.")}
 
 
+def matches(text: pd.Series, pattern: str, ignore_case: bool = False) -> pd.Series:
+    """As `text.str.fullmatch`, which parses a long pattern in Python again at every call."""
+    found = pc.match_substring_regex(pa.array(text), f"^(?:{pattern})$", ignore_case=ignore_case)
+    return pd.Series(np.array(found.fill_null(False), bool), text.index)
+
+
 def typed(
     cells: pd.DataFrame, decimal: str | None = None, usual: str = ".", labels: Collection[str] = ()
 ) -> pd.DataFrame:
@@ -55,7 +63,7 @@ def typed(
             continue
         text = tidy(column[found[name].isna()])
         known = text[~text.isin(MISSING_NUMBER)]
-        marks = "".join(mark for mark in NUMBER if known.str.fullmatch(NUMBER[mark]).all())
+        marks = "".join(mark for mark in NUMBER if matches(known, NUMBER[mark]).all())
         if len(known) and marks:
             written[name] = known, marks
         elif len(known) or (len(text) and found[name].isna().all()):
@@ -66,7 +74,7 @@ def typed(
     shown = "".join({marks for _, marks in written.values() if len(marks) == 1})
     for name, (text, marks) in written.items():
         if decimal and decimal not in marks:
-            _refuse(text[~text.str.fullmatch(NUMBER[decimal])], f"does not fit --decimal {decimal}")
+            _refuse(text[~matches(text, NUMBER[decimal])], f"does not fit --decimal {decimal}")
         if not decimal and len(marks) > 1 and len(doubtful := text[text.str.contains("[.,]")]):
             marks = shown or ("" if doubtful.str.contains(",").any() else usual)
             if len(marks) != 1:
@@ -84,10 +92,10 @@ def coded(cells: pd.DataFrame) -> list[str]:
 
 
 def _is_padded(column: pd.Series) -> bool:
-    if not tidy(column.head(20)).str.fullmatch(r"\d+|" + "|".join(MISSING_NUMBER)).all():
+    if not matches(tidy(column.head(20)), r"\d+|" + "|".join(MISSING_NUMBER)).all():
         return False
     text = (text := tidy(column))[~text.isin(MISSING_NUMBER)]
-    return bool(text.str.fullmatch(r"0\d+").any() and text.str.fullmatch(r"\d+").all())
+    return bool(matches(text, r"0\d+").any() and matches(text, r"\d+").all())
 
 
 def tidy(column: pd.Series) -> pd.Series:
@@ -147,15 +155,15 @@ def _numbers(text: pd.Series, mark: str, has_stored: bool) -> pd.Series:
 def _dates_or_labels(stored: pd.Series, text: pd.Series) -> pd.Series:
     text = pd.concat([text, stored.dropna().map("{:.15g}".format).astype(TEXT)])
     known, mend = text[~text.isin(MISSING_NUMBER)], "; write one there, or leave the cell empty"
-    if len(known) and (is_date := known.str.fullmatch(DATE)).mean() > 0.5:
+    if len(known) and (is_date := matches(known, DATE)).mean() > 0.5:
         _refuse(known[~is_date], "holds dates" + mend)
         return _stored(_dates(known)).reindex(stored.index)
-    is_number = known.str.fullmatch(NUMBER["."]) | known.str.fullmatch(NUMBER[","])
+    is_number = matches(known, NUMBER["."]) | matches(known, NUMBER[","])
     if is_number.all():
-        _refuse(known[~known.str.fullmatch(NUMBER["."])], "has both decimal marks; use one")
+        _refuse(known[~matches(known, NUMBER["."])], "has both decimal marks; use one")
     # Bands such as 1, 2 and 3+ are labels. Numbers with a few words among them are a slip.
     n_numbers, words = known[is_number].nunique(), known[~is_number]
-    are_labels = words.str.fullmatch(BAND).all() or known.isin(TRUTH).all()
+    are_labels = matches(words, BAND).all() or known.isin(TRUTH).all()
     if n_numbers > 10 or (n_numbers > 1 and is_number.mean() > 0.5 and not are_labels):
         _refuse(words, "holds numbers" + mend)
     return _labels(text, stored.index)
@@ -175,6 +183,6 @@ def _dates(text: pd.Series) -> pd.Series:
         fault = "could have the day or the month first" if whole else "cannot all be read one way"
         _refuse(text, f"has dates that {fault}; write them as 2024-03-31")
     time = pd.to_datetime("1970-01-01 " + clock.str.upper(), "coerce", utc=True, format="mixed")
-    is_time = time.notna() & clock.str.fullmatch(r"(\d\d?(:| ?[ap]m).*)?")
+    is_time = time.notna() & matches(clock, r"(\d\d?(:| ?[ap]m).*)?")
     _refuse(text[~is_time], "holds dates; write a time after one as 13:05")
     return whole[0] + (time - pd.Timestamp("1970", tz="utc"))

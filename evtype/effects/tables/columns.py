@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from evtype.effects.tables.cells import DATE, NUMBER, coded, one_spelling, tidy, typed
+from evtype.effects.tables.cells import DATE, NUMBER, coded, matches, one_spelling, tidy, typed
 from evtype.effects.tables.codes import without_codes
 from evtype.effects.tables.names import find_column, listing, spelled
 from evtype.effects.tables.rows import refuse_totals
@@ -109,9 +109,9 @@ def _is_identifier(column: pd.Series) -> bool:
     ):
         return False  # As below, without the cost of writing the numbers out.
     name, start = str(column.name), tidy(column.dropna().head(1000))
-    is_named, is_whole = re.fullmatch(ID_NAME, name), start.str.fullmatch(r"\d+(\.0*)?").all()
-    is_quantity = start.str.fullmatch(f"(?:{NUMBER['.']}|{NUMBER[',']}|{DATE})").mean() > 0.5
-    has_fractions = start.str.fullmatch(r"-?\d*[.,]\d*[1-9]\d*").any()
+    is_named, is_whole = re.fullmatch(ID_NAME, name), matches(start, r"\d+(\.0*)?").all()
+    is_quantity = matches(start, f"(?:{NUMBER['.']}|{NUMBER[',']}|{DATE})").mean() > 0.5
+    has_fractions = matches(start, r"-?\d*[.,]\d*[1-9]\d*").any()
     if has_fractions if is_named else is_quantity and not is_whole:
         return False
     if (text := tidy(column)).nunique() <= max(2 if is_named else 10, len(column) / 2):
@@ -122,7 +122,7 @@ def _is_identifier(column: pd.Series) -> bool:
         if not text.is_unique or numbers.max() - numbers.min() > 2 * len(text):
             return False
         is_named = re.fullmatch(COUNTER_NAME, spelled(name))
-    if text.is_unique and (is_named or (not is_whole and text.str.fullmatch(CODE).all())):
+    if text.is_unique and (is_named or (not is_whole and matches(text, CODE).all())):
         return True
     raise EvtypeError(
         f"Column {name!r} differs in most rows ({listing([*start[:3]])}), as an identifier would. "

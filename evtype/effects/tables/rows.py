@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from evtype.effects.tables.cells import TEXT, tidy
+from evtype.effects.tables.cells import TEXT, matches, tidy
 from evtype.effects.tables.names import find_column, listing, no_column, spelled
 from evtype.errors import EvtypeError
 
@@ -62,7 +62,7 @@ def _labels(cells: pd.DataFrame) -> pd.Series:
     texts = (c if c.dtype == TEXT else tidy(c) for _, c in cells.items() if c.dtype.kind == "O")
     # Regular expressions are slow, and plain numbers need none.
     words = (text[(text >= "A") | text.str.contains(" ", regex=False)] for text in texts)
-    found = [text[text.str.fullmatch(pattern, case=False)] for text in words]
+    found = [text[matches(text, pattern, ignore_case=True)] for text in words]
     return tidy(pd.concat([tidy(cells.iloc[:0, 0]), *found])).groupby(level=0, sort=False).head(1)
 
 
