@@ -15,7 +15,7 @@ from evtype.effects.report.summary import Effects
 from evtype.effects.report.tables import subgroups
 from evtype.effects.tables.columns import Coding, read_columns
 from evtype.effects.tables.sheets import TableLike
-from evtype.effects.tables.trials import is_marked
+from evtype.effects.tables.trials import experiment_marks
 from evtype.errors import EvtypeError, explained, require_one_of
 from evtype.files import check_outputs, write_text
 from evtype.progress import Progress, silent
@@ -122,9 +122,7 @@ def effect(
         if marks.name in x:
             raise EvtypeError(f"Column {marks.name!r} is given twice; give each column one role.")
         if marked is not None:
-            given["experimental"] = (1.0 * is_marked(marks, marked)).mask(
-                marks.isna() & (marks.nunique() > 1)
-            )
+            given["experimental"] = experiment_marks(marks, marked)
     if "groups" in given and (name := given["groups"].name) not in x:
         notes += [f"Clusters are not adjusted for. If they confound, list {name!r} as a covariate."]
 

@@ -289,7 +289,7 @@ class EffectEstimator(Saved):
         if fitted.means:
             return fitted.means.contrast(contrast)
         own, sign = fitted.average, contrast[1]
-        scaled = {"value": sign * own.value, "borrowed": sign * own.borrowed}
+        scaled = {"value": sign * own.value, "from_records": sign * own.from_records}
         return own.replace(**scaled, standard_error=abs(sign) * own.standard_error)
 
     def ate(self, X: Any = None, *, T0: Any = None, T1: Any = None) -> float:

@@ -35,9 +35,9 @@ ESTIMATORS: dict[str, Callable[..., EffectEstimator]] = {
     "discocate": DiscoCATE,
     "partial-graph": _partial_graph,
 }
-OF_MEDIANS = ("cauchy-ab", "point-ab", "cauchy-s", "direct")
 # The name of the rows' column, for the methods that do not contrast means.
-COLUMNS = dict.fromkeys(OF_MEDIANS, "median_effect") | {"huber-s": "robust_effect"}
+COLUMNS = dict.fromkeys(["cauchy-ab", "point-ab", "cauchy-s", "direct"], "median_effect")
+COLUMNS["huber-s"] = "robust_effect"
 
 
 def effect_rows(estimator: EffectEstimator, x: pd.DataFrame, coupling: str | None) -> pd.DataFrame:

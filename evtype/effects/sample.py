@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Int
 
 from evtype.effects.tables.cells import coded, one_spelling, typed
 from evtype.effects.tables.names import Label, all_labels, as_numbers, no_column, shown, two_labels
-from evtype.effects.tables.trials import is_marked
+from evtype.effects.tables.trials import experiment_marks
 from evtype.errors import EvtypeError
 from evtype.settings import Settings
 
@@ -33,11 +33,8 @@ class Dose(Settings):
     def of(cls, t: np.ndarray) -> "Dose":
         at = np.linspace(0.025, 0.975, 6 + (len(t) >= 1000) + (len(t) >= 10_000))
         # Many rows may share one dose, such as none.
-        t = (
-            t
-            if np.diff(np.quantile(t, at)).all() and np.ptp(np.quantile(t, [0.25, 0.75]))
-            else np.unique(t)
-        )
+        if not (np.diff(np.quantile(t, at)).all() and np.ptp(np.quantile(t, [0.25, 0.75]))):
+            t = np.unique(t)
         low, first, third, high = np.quantile(t, [0, 0.25, 0.75, 1])
         return cls(knots=tuple(np.quantile(t, at)), quartiles=(first, third), span=(low, high))
 
@@ -177,10 +174,11 @@ def require_aligned(*parts: Any) -> None:
         raise EvtypeError("The inputs have the same index in different orders; sort them alike.")
 
 
-def _arms(treatment: pd.Series, control: Any, treated: Any, most: float, several: bool) -> Any:
-    """The labels, with the control first; or None for a dose, which has over `most` numbers."""
+def _arms(treatment: pd.Series, control: Any, treated: Any, doses: bool, several: bool) -> Any:
+    """The labels, with the control first; or None for a dose."""
     count = treatment.nunique()
-    if treatment.dtype == float and count > most and control is None and treated is None:
+    has_many_numbers = treatment.dtype == float and count > (MAX_ARMS if several else 2)
+    if doses and has_many_numbers and control is None and treated is None:
         return None
     if several and treated is None and 2 < count <= 2 * MAX_ARMS:
         return all_labels(treatment, control)
@@ -218,24 +216,15 @@ def as_sample(
     outcome, treatment = as_column(Y, "Y"), as_column(T, "T")
     require_aligned(Y, T, X, W, sample_weight, groups, experimental)
     x = pd.DataFrame(index=outcome.index) if X is None else as_table(X, "X")
-    covariates, x = (
-        tuple(x),
-        x if W is None else as_frame(pd.concat([x, as_table(W, "W")], axis=1), "X"),
-    )
+    covariates = tuple(x)
+    if W is not None:
+        x = as_frame(pd.concat([x, as_table(W, "W")], axis=1), "X")
     y, coding = as_numbers(outcome, "outcome")
-    most = (
-        np.inf
-        if several and coded(as_frame(T, "T"))
-        else MAX_ARMS
-        if several
-        else 2
-        if doses
-        else np.inf
-    )
-    arms = _arms(treatment, control, treated, most, several)
+    may_be_dose = not coded(as_frame(T, "T")) if several else doses
+    arms = _arms(treatment, control, treated, may_be_dose, several)
     t = treatment.map({label: n for n, label in enumerate(arms)}) if arms else treatment
     t, weight, cluster = t.to_numpy(float), np.ones(len(y)), np.arange(len(y))
-    gaps = {
+    left_out = {
         f"have no {outcome.name}": np.isnan(y),
         f"have no {treatment.name}": treatment.isna(),
         "are in other arms": np.isnan(t),
@@ -244,18 +233,16 @@ def as_sample(
         column = as_column(sample_weight, "sample_weight")
         if column.dtype != float or (column < 0).any():
             raise EvtypeError(f"The weights in {column.name!r} must be numbers of 0 or more.")
-        gaps[f"have no {column.name} above 0"] = ~((weight := column.to_numpy()) > 0)
+        left_out[f"have no {column.name} above 0"] = ~((weight := column.to_numpy()) > 0)
     if groups is not None:
         frame = as_frame(groups, "groups")
         cluster = typed(frame, labels=frame.columns).iloc[:, 0].cat.codes.to_numpy()
-        gaps[f"have no {frame.columns[0]}"] = cluster < 0
+        left_out[f"have no {frame.columns[0]}"] = cluster < 0
     if experimental is not None:
-        marks = as_column(experimental, "experimental")
-        # Where only experiments are marked, an empty cell means a record. Otherwise it is a gap.
-        gaps[f"have no {marks.name}"] = marks.isna() & (marks.nunique() > 1)
-        experimental = is_marked(marks, None).to_numpy()
+        marks = experiment_marks(as_column(experimental, "experimental"))
+        left_out[f"have no {marks.name}"], experimental = marks.isna(), marks.to_numpy() == 1
     used, notes = np.ones(len(y), bool), [coding] if coding else []
-    for why, rows in gaps.items():
+    for why, rows in left_out.items():
         if count := (used & np.asarray(rows)).sum():
             notes.append(f"{count:,} rows {why}, and are left out of the fit.")
             used &= ~np.asarray(rows)

@@ -1,4 +1,4 @@
-"""The experiments on abduction. Each is a function of a `Desk` that returns a table."""
+"""The experiments on the estimators. Each is a function of a `Desk` that returns a table."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -17,7 +17,7 @@ from evtype.effects.abduction.abhte import BASELINES
 from evtype.effects.abduction.baselines import mmd
 from evtype.effects.abduction.disco import MODELS
 from evtype.effects.abduction.fitting import Recipe
-from evtype.effects.abduction.laws import CauchyMixture, divergence, frozen, nll
+from evtype.effects.abduction.laws import POWER, CauchyMixture, divergence, frozen, nll
 from evtype.effects.abduction.network import Abduction
 from evtype.effects.synthetic import smooth_study
 from experiments.effects.studies import SWEEP, corrupt, disco_study, factual_fit
@@ -54,14 +54,13 @@ def test_the_closed_forms_agree_with_monte_carlo(belief):
         outcome(1, 0, 0), *model(x, arms[1])
     )
     effect = model(x, arms[1])[0] - model(x, arms[0])[0]
-    for coupling, which in {
-        "shared_noise": (0, 0),
-        "independent_noise": (0, 1),
-        "independent_tokens": (1, 1),
+    power = POWER[model.family]
+    for which, scale in {
+        (0, 0): model.effect_scale(x, "shared_noise"),
+        (0, 1): model.effect_scale(x, "independent_noise"),
+        (1, 1): sum(model(x, arm)[1] ** power for arm in arms) ** (1 / power),
     }.items():
-        assert agrees(
-            outcome(1, *which) - outcome(0, 0, 0), effect, model.effect_scale(x, coupling)
-        )
+        assert agrees(outcome(1, *which) - outcome(0, 0, 0), effect, scale)
 
 
 @pytest.mark.parametrize("family", ["cauchy", "gaussian"])

@@ -6,18 +6,18 @@ from jaxtyping import Float
 from torch import Tensor
 
 from evtype.effects.abduction.laws import nll, positive
-from evtype.effects.abduction.stacks import Inputs, PerRow, Stack, StackedNetwork, Trunk
+from evtype.effects.abduction.stacks import BatchedNetwork, Inputs, MemberLinear, PerRow, Trunk
 
 HUBER_THRESHOLD = 1.35
 MMD_ROWS = 64  # Of each batch, since the kernel's cost is quadratic.
 
 
-class Plain(StackedNetwork):
+class Plain(BatchedNetwork):
     """`loss` is a family, or huber or squared, which leave the scale idle."""
 
     def __init__(self, trunk: Trunk, loss: str, n_outputs: int = 2) -> None:
         super().__init__(trunk, loss)
-        self.loss, self.head = loss, Stack(trunk.n_members, trunk.width, n_outputs, gain=0.5)
+        self.loss, self.head = loss, MemberLinear(trunk.n_members, trunk.width, n_outputs, gain=0.5)
 
     def outputs(self, x: Inputs, q: Inputs) -> Float[Tensor, "member 2 row"]:
         return self.head(self.trunk(x))
@@ -40,7 +40,7 @@ class Single(Plain):
 
     def __init__(self, trunk: Trunk, loss: str) -> None:
         super().__init__(trunk, loss)
-        self.treatment = Stack(trunk.n_members, 1, trunk.width, gain=0.5)
+        self.treatment = MemberLinear(trunk.n_members, 1, trunk.width, gain=0.5)
 
     def outputs(self, x: Inputs, q: Inputs) -> Float[Tensor, "member 2 row"]:
         return self.head(self.trunk(x, self.treatment(q.mT)))

@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float, Int
 from pydantic import Field
 from torch import Tensor, nn
 
-from evtype.effects.abduction.stacks import Builder, PerRow, Stack, StackedNetwork, Trunk
+from evtype.effects.abduction.stacks import BatchedNetwork, Builder, MemberLinear, PerRow, Trunk
 from evtype.errors import EvtypeError
 from evtype.settings import OneOrMore, Seed, Settings
 from evtype.training.machine import keep_freed_memory, seeded
@@ -48,7 +48,7 @@ class Recipe(Settings):
         usual = max(round(n_rows**0.5 / 8) * 100, 400)
         return self.steps or usual, 128 if n_rows < 2000 else 256
 
-    def network(self, build: Builder, n_inputs: int, copies: int = 1) -> StackedNetwork:
+    def network(self, build: Builder, n_inputs: int, copies: int = 1) -> BatchedNetwork:
         with seeded(self.random_state):
             return build(Trunk(copies * self.members, n_inputs, self.width, self.layers))
 
@@ -80,11 +80,11 @@ def in_groups(keys: Iterable[Hashable], work: Callable[[list[int]], Iterable[Any
 @torch.enable_grad()
 def fit_networks(
     build: Builder, tables: Sequence[Rows], recipe: Recipe, held: Counted | None = None
-) -> list[StackedNetwork]:
+) -> list[BatchedNetwork]:
     """Tables affect each other only by rounding. `held` replaces the recipe's held-out rows."""
     keep_freed_memory()
 
-    def fit_alike(numbers: list[int]) -> Iterable[StackedNetwork]:
+    def fit_alike(numbers: list[int]) -> Iterable[BatchedNetwork]:
         room = NUMBERS_AT_ONCE // max(1, *(tables[n].x.numel() for n in numbers))
         size = max(1, min(room, MEMBERS_AT_ONCE // (recipe.members * len(recipe.penalties))))
         for start in range(0, len(numbers), size):
@@ -103,7 +103,7 @@ def _stacked(parts: Sequence[Tensor]) -> Tensor:
     return torch.stack([F.pad(part, gap) for part, gap in zip(parts, gaps, strict=True)])
 
 
-def _joined(networks: Sequence[StackedNetwork]) -> StackedNetwork:
+def _joined(networks: Sequence[BatchedNetwork]) -> BatchedNetwork:
     """The first network, grown to hold the members of all."""
     whole, states = networks[0], [network.state_dict() for network in networks]
     for name in states[0]:
@@ -137,7 +137,7 @@ def _fit(build: Builder, tables: Sequence[Rows], recipe: Recipe, held: Counted |
 
 
 def _train(
-    network: StackedNetwork,
+    network: BatchedNetwork,
     data: Sequence[Float[Tensor, "table row ..."]],
     held_out: HeldOut,
     lengths: Tensor,
@@ -192,8 +192,8 @@ def _mean(losses: PerRow, counted: Counted) -> Float[Tensor, " member"]:
     return losses.where(counted, 0).sum(1) / counted.sum(1).clamp(min=1)
 
 
-def _penalty(network: StackedNetwork) -> Float[Tensor, " member"]:
+def _penalty(network: BatchedNetwork) -> Float[Tensor, " member"]:
     per_input = (network.trunk.first.weight.square().sum(2) + 1e-8).sqrt()
-    stacks = (m for m in network.modules() if isinstance(m, Stack))
-    later = torch.cat([s.weight.flatten(1) for s in stacks if s is not network.trunk.first], 1)
+    layers = (m for m in network.modules() if isinstance(m, MemberLinear))
+    later = torch.cat([s.weight.flatten(1) for s in layers if s is not network.trunk.first], 1)
     return KNEE * (per_input / KNEE).log1p().sum(1) + WEIGHT_DECAY * later.square().sum(1)

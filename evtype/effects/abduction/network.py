@@ -12,7 +12,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from evtype.effects.abduction.laws import combined, positive
-from evtype.effects.abduction.stacks import Inputs, PerRow, Stack, StackedNetwork, Trunk
+from evtype.effects.abduction.stacks import BatchedNetwork, Inputs, MemberLinear, PerRow, Trunk
 from evtype.errors import EvtypeError
 
 BeliefKind = Literal["cauchy", "gaussian", "point"]
@@ -25,7 +25,7 @@ class Belief(NamedTuple):
     scale: Float[Tensor, "member rank row"]
 
 
-class Abduction(StackedNetwork):
+class Abduction(BatchedNetwork):
     """The query is the treatment, on which σ then depends, or else has `n_inputs` entries."""
 
     def __init__(self, trunk: Trunk, belief: str, rank: int, n_inputs: int | None = None) -> None:
@@ -34,9 +34,9 @@ class Abduction(StackedNetwork):
             raise EvtypeError(f"rank = {rank!r}; choose a whole number from 1 to {MAX_RANK}.")
         self.is_point, self.noise_by_query = belief == "point", n_inputs is None
         n_members, rank, n_query = trunk.n_members, int(rank), 1 if n_inputs is None else n_inputs
-        self.encoder = Stack(n_members, trunk.width, 2 * rank, gain=0.5)
-        self.loading = Stack(n_members, n_query, rank, gain=0.3 / rank**0.5)  # a + Bᵀq
-        self.direct = Stack(n_members, n_query, 2, gain=0)  # α + βᵀq, and σ before softplus
+        self.encoder = MemberLinear(n_members, trunk.width, 2 * rank, gain=0.5)
+        self.loading = MemberLinear(n_members, n_query, rank, gain=0.3 / rank**0.5)  # a + Bᵀq
+        self.direct = MemberLinear(n_members, n_query, 2, gain=0)  # α + βᵀq, and σ before softplus
         with torch.no_grad():
             self.loading.bias.normal_(std=rank**-0.5)
 
@@ -60,11 +60,8 @@ class Abduction(StackedNetwork):
         return self.answer(self.abduct(x), q)
 
     def effect_scale(self, x: Inputs, coupling: str) -> PerRow:
-        """The scale of Y(1) − Y(0), which no data can tell without a coupling of the two."""
+        """The scale of Y(1) − Y(0) if both share one U. `coupling` says if they share E too."""
         belief, zero = self.abduct(x), x.new_zeros(*x.shape[:2], 1)
         (_, w0, noise0), (_, w1, noise1) = self.mechanism(zero), self.mechanism(zero + 1)
-        if coupling == "independent_tokens":
-            both = torch.cat([w0 * belief.scale, w1 * belief.scale], 1)
-            return combined(self.family, both, noise0, noise1)
         noises = [noise1 - noise0] if coupling == "shared_noise" else [noise0, noise1]
         return combined(self.family, (w1 - w0) * belief.scale, *noises)

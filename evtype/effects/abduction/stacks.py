@@ -17,7 +17,7 @@ Inputs = Float[Tensor, "table row input"]  # The evidence x, or the query q.
 PerRow = Float[Tensor, "member row"]
 
 
-class Stack(nn.Module):
+class MemberLinear(nn.Module):
     """A linear layer for each member."""
 
     def __init__(self, n_members: int, d_in: int, d_out: int, gain: float = 1.0) -> None:
@@ -39,8 +39,8 @@ class Trunk(nn.Module):
     def __init__(self, n_members: int, d_in: int, width: int, layers: int) -> None:
         super().__init__()
         self.n_members, self.width = n_members, width
-        self.first = Stack(n_members, d_in, width, gain=0.5)
-        self.gated = nn.ModuleList(Stack(n_members, width, 2 * width) for _ in range(layers))
+        self.first = MemberLinear(n_members, d_in, width, gain=0.5)
+        self.gated = nn.ModuleList(MemberLinear(n_members, width, 2 * width) for _ in range(layers))
 
     def forward(self, x: Inputs, added: Tensor | None = None) -> Float[Tensor, "member width row"]:
         hidden = self.first(x.mT)
@@ -51,7 +51,7 @@ class Trunk(nn.Module):
         return hidden
 
 
-class StackedNetwork(nn.Module):
+class BatchedNetwork(nn.Module):
     """Called with x and q, it gives the location and the scale of the outcome's law."""
 
     def __init__(self, trunk: Trunk, kind: str) -> None:
@@ -67,4 +67,4 @@ class StackedNetwork(nn.Module):
         return shared.repeat_interleave(len(self.trunk.first.weight) // len(shared), 0)
 
 
-Builder = Callable[[Trunk], StackedNetwork]
+Builder = Callable[[Trunk], BatchedNetwork]

@@ -24,8 +24,8 @@ MAX_TRAINED, ROWS_AT_ONCE, N_RAMPS = 200_000, 25_000, 6
 
 
 @dataclass(frozen=True)
-class Bench:
-    """What every fit of one estimator shares."""
+class Workers:
+    """The threads that fit an estimator's models, and the settings that those fits share."""
 
     pool: Executor
     seed: int
@@ -102,25 +102,27 @@ class Setup(NamedTuple):
     task: Task
 
     @classmethod
-    def of(cls, sample: Sample, bench: Bench) -> "Setup":
+    def of(cls, sample: Sample, workers: Workers) -> "Setup":
         apart = sample.kept_apart
         n_parts = min(-(-len(apart) // MAX_TRAINED), 1 + apart.max() // 50)
-        rows = stacking.folds(sample.t, n_parts, bench.seed, apart) == 0
+        rows = stacking.folds(sample.t, n_parts, workers.seed, apart) == 0
         some = sample if rows.all() else sample[rows]
         design, units = Design.of(sample.x, N_RAMPS), Units.for_means(sample.y)
         y, weight = (some.y - units.centre) / units.spread, some.weight / some.weight.mean()
-        held = stacking.splits(some.t, apart[rows], bench.seed, bench.repeats)
+        held = stacking.splits(some.t, apart[rows], workers.seed, workers.repeats)
         task = Task(
-            design(some.x), some.q, y, weight, held, design.groups, design.n_plain, bench.pool
+            design(some.x), some.q, y, weight, held, design.groups, design.n_plain, workers.pool
         )
         task = replace(task, is_chance=len(np.unique(sample.y)) == 2)
         return cls(design, units, rows, task, with_terms(task, [*clear_terms(task)]))
 
-    def extended(self, held_out: Levels, state: State, table: pd.DataFrame, bench: Bench) -> Levels:
+    def extended(
+        self, held_out: Levels, state: State, table: pd.DataFrame, workers: Workers
+    ) -> Levels:
         """No model saw the rows that were not trained on, so all of them predict those."""
         if self.rows.all():
             return held_out
-        found = bench.in_chunks(
+        found = workers.in_chunks(
             lambda some: _blended(state, self.design(some), self.design, len(held_out)), table
         )
         found[:, self.rows] = held_out
@@ -143,7 +145,7 @@ class CrossFit(NamedTuple):
         return (units.centre + units.spread * found).clip(*units.bounds)
 
 
-def chances(sample: Sample, bench: Bench, setup: Setup) -> PerLevel:
+def chances(sample: Sample, workers: Workers, setup: Setup) -> PerLevel:
     """The cross-fitted mean of q. For arms, that is the chance of each."""
     task = setup.task
     share, is_dose = np.average(sample.q, 0, sample.weight), sample.arms is None
@@ -153,7 +155,7 @@ def chances(sample: Sample, bench: Bench, setup: Setup) -> PerLevel:
     for level in range(first := int(is_dose or len(share) == 2), len(share)):
         own = replace(task, y=task.q[:, level], q=np.ones((len(task.y), 1)), is_chance=not is_dose)
         held_out, weights = blend(own, members := stacking.nuisance_members(own))
-        found[:, level] = setup.extended(held_out, kept(members, weights), sample.x, bench)[0]
+        found[:, level] = setup.extended(held_out, kept(members, weights), sample.x, workers)[0]
     if first:
         found[:, 0] = 1 - found[:, 1:].sum(1)
     if is_dose:
@@ -163,20 +165,20 @@ def chances(sample: Sample, bench: Bench, setup: Setup) -> PerLevel:
 
 
 def cross_fit(
-    sample: Sample, bench: Bench, more: Callable[[Setup], Member] | None = None
+    sample: Sample, workers: Workers, more: Callable[[Setup], Member] | None = None
 ) -> CrossFit:
     """Each row's chances and outcomes come from models that were fitted without it."""
-    bench.progress("fitting", 0, 3)
-    _, units, rows, _, task = setup = Setup.of(sample, bench)
-    network = task.n_plain and bench.pool.submit(stacking.network_member, task, bench.seed)
-    chance = chances(sample, bench, setup)
-    bench.progress("fitting", 1, 3)
+    workers.progress("fitting", 0, 3)
+    _, units, rows, _, task = setup = Setup.of(sample, workers)
+    network = task.n_plain and workers.pool.submit(stacking.network_member, task, workers.seed)
+    chance = chances(sample, workers, setup)
+    workers.progress("fitting", 1, 3)
     members = stacking.nuisance_members(task) | ({"network": network.result()} if network else {})
     members |= {"records": more(setup)} if more else {}
     # Blending in a member that blurs many small sites would leave some of their confounding in.
     blurred = ("constant", "network") * bool(MANY_LABELS in task.groups[0])
     held_out, weights = blend(task, {n: m for n, m in members.items() if n not in blurred})
-    outcome = setup.extended(held_out, kept(members, weights), sample.x, bench).T
+    outcome = setup.extended(held_out, kept(members, weights), sample.x, workers).T
     outcome = (units.centre + units.spread * outcome).clip(*units.bounds)
     if not network:  # Nothing is left to overfit, so the result is the plain difference of means.
         root = sample.weight**0.5
@@ -186,13 +188,13 @@ def cross_fit(
     trained = scores.only(rows)
     if network and sample.contrasts:
         scores = replace(scores, p_constant=trained.test_constant(task.x.numpy(), sample.contrasts))
-    bench.progress("fitting", 2, 3)
+    workers.progress("fitting", 2, 3)
     return CrossFit(scores, setup, trained, members, weights)
 
 
 def doubly_robust(sample: Sample, seed: int, progress: Progress = silent) -> Scores:
     with side_by_side() as pool:
-        return cross_fit(sample, Bench(pool, seed, None, progress)).scores
+        return cross_fit(sample, Workers(pool, seed, None, progress)).scores
 
 
 def learn_effects(fit: CrossFit, modifiers: Design | None = None) -> tuple[Model, State]:

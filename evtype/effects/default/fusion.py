@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from evtype.effects.default.crossfit import Bench, CrossFit, Setup, chances, cross_fit
+from evtype.effects.default.crossfit import CrossFit, Setup, Workers, chances, cross_fit
 from evtype.effects.default.members import Levels, Member
 from evtype.effects.default.scores import Average, Scores
 from evtype.effects.sample import Sample
@@ -37,11 +37,13 @@ def trusting(setup: Setup) -> Member:
     return Member(said + line[:, :1], {"line": torch.from_numpy(line)})
 
 
-def sources(sample: Sample, trial: Scores, records: CrossFit, bench: Bench) -> dict[str, Average]:
+def sources(
+    sample: Sample, trial: Scores, records: CrossFit, workers: Workers
+) -> dict[str, Average]:
     """The average from each source, and their gap. An arm that the records lack is the trial's."""
     is_trial, arms = sample.is_experiment, np.unique(sample.t[~sample.is_experiment]).astype(int)
     source = replace(sample, t=1.0 * is_trial)
-    joining = chances(source, bench, Setup.of(source, bench))
+    joining = chances(source, workers, Setup.of(source, workers))
     # One treatment, whose levels are the trial's arms and then the records'.
     q, chance, outcome = np.zeros((3, len(is_trial), 2 + len(arms)))
     chance[:] = np.repeat(joining[:, ::-1] / [2, len(arms)], [2, len(arms)], 1)
@@ -51,7 +53,7 @@ def sources(sample: Sample, trial: Scores, records: CrossFit, bench: Bench) -> d
     ]:
         q[rows, levels], outcome[rows, levels] = own.q, own.outcome
         chance[rows, levels] *= own.chance * own.q.shape[1]
-    outcome[is_trial, 2:] = bench.in_chunks(records.outcomes, sample.x[is_trial]).T
+    outcome[is_trial, 2:] = workers.in_chunks(records.outcomes, sample.x[is_trial]).T
     means = Scores(
         sample.y, q, chance, outcome, sample.weight, sample.cluster, "experiments"
     ).means()
@@ -62,13 +64,13 @@ def sources(sample: Sample, trial: Scores, records: CrossFit, bench: Bench) -> d
     # Without bias, taking this share of the gap would give the least variance.
     noise = conflict.standard_error**2 + 1e-300
     share = np.clip((level[0] - level[1]) @ means.covariance @ gap / noise, 0, 1)
-    borrowed = (
+    from_records = (
         share * conflict.value / (1 + min(conflict.value**2 / noise / HALF_TRUST**2, 1e9) ** 3)
     )
-    alone = cross_fit(sample[is_trial], bench).scores
+    alone = cross_fit(sample[is_trial], workers).scores
     return {
         "experiments": alone.means().contrast(np.array([-1, 1])),
         "records": means.contrast(treated - control),
-        "both": valid.replace(value=valid.value + borrowed, borrowed=borrowed),
+        "both": valid.replace(value=valid.value + from_records, from_records=from_records),
         "conflict": conflict,
     }

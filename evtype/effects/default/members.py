@@ -204,10 +204,8 @@ def trees(task: Task, start: Member, shape: Trees) -> Member:
     x, begun = task.x[:, : task.n_plain].numpy(), [_line(line, task.x) for line in start.lines]
     missed = np.mean(task.weight * (task.y - task.at_own(start.held_out)) ** 2)
     boosters = start_boosting(task, missed, shape, begun)
-    parts, held_x = (
-        [b[:, own] for b, own in zip(begun, task.held, strict=True)],
-        [x[own] for own in task.held],
-    )
+    parts = [each[:, own] for each, own in zip(begun, task.held, strict=True)]
+    held_x = [x[own] for own in task.held]
 
     def grow(booster: Any, so_far: Levels, own: np.ndarray) -> Levels:
         first = booster.current_iteration()

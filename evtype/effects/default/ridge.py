@@ -14,9 +14,8 @@ if TYPE_CHECKING:
     from evtype.effects.default.members import Task
 
 Groups = Int[np.ndarray, " input"]  # Those marked -1 are not shrunk.
-Inputs = Callable[
-    [np.ndarray], Float[Tensor, "row input"]
-]  # Of some rows, since all would be large.
+# Gives the inputs of some rows, since those of all would be large.
+Inputs = Callable[[np.ndarray], Float[Tensor, "row input"]]
 NEWTON_STEPS, PILOT_ROWS = 8, 10_000
 FIRST_PRIOR = {False: 0.02, True: 0.1}  # For values, and for log-odds.
 
@@ -43,11 +42,8 @@ def _solve(
     `n` counts the rows. It is None for log-odds, whose weights make that variance 1.
     """
     is_free, group = group < 0, np.unique(group, return_inverse=True)[1]
-    gram, target, total = (
-        moments[:-1, :-1].numpy(),
-        moments[-1, :-1].numpy(),
-        float(moments[-1, -1]),
-    )
+    gram, target = moments[:-1, :-1].numpy(), moments[-1, :-1].numpy()
+    total = float(moments[-1, -1])
     for _ in range(steps):
         prior = np.where(is_free, 1e3, prior.clip(max=1e3))
         on = np.flatnonzero(is_free | (prior * gram.diagonal() > 0.02))
@@ -74,11 +70,7 @@ def _quadratic(z: Inputs, task: "Task", group: Groups) -> tuple[np.ndarray, np.n
         slope = (expit(odds) * expit(-odds)).clip(min=1e-4)
         return odds + (task.y - expit(odds)) / slope, task.weight * slope
 
-    every, line, prior = (
-        np.arange(len(task.y)),
-        np.zeros(len(group)),
-        np.full(len(group), FIRST_PRIOR[True]),
-    )
+    every, prior = np.arange(len(task.y)), np.full(len(group), FIRST_PRIOR[True])
     pilot, odds = every[:: 1 + len(every) // PILOT_ROWS], np.zeros(len(every))
     # Started at even odds, where the loss is most curved, Newton's steps do not overshoot.
     for _ in range(NEWTON_STEPS):

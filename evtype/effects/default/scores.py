@@ -27,7 +27,7 @@ class Average(Settings):
     value: float
     standard_error: float
     freedom: float  # The degrees of freedom of Student's t.
-    borrowed: float = 0.0  # The part of the value that came from records. The interval ignores it.
+    from_records: float = 0.0  # The part of the value that the interval ignores.
 
     @model_validator(mode="before")
     @classmethod
@@ -39,7 +39,7 @@ class Average(Settings):
 
     def interval(self, alpha: float = 0.05) -> tuple[float, float]:
         half = float(stdtrit(self.freedom, 1 - alpha / 2)) * self.standard_error
-        return self.value - self.borrowed - half, self.value - self.borrowed + half
+        return self.value - self.from_records - half, self.value - self.from_records + half
 
     @property
     def p_value(self) -> float:
@@ -90,9 +90,9 @@ class Scores:
         """Weights that make each level's rows stand for all rows (the Riesz representer)."""
         if not self.is_dose:
             return self.q / self.chance
-        surprise = self.q - self.chance
-        spread = surprise.T * self.weight @ surprise / self.weight.sum()
-        slopes = surprise @ np.linalg.pinv(spread, 1e-9, hermitian=True)
+        unexplained = self.q - self.chance
+        spread = unexplained.T * self.weight @ unexplained / self.weight.sum()
+        slopes = unexplained @ np.linalg.pinv(spread, 1e-9, hermitian=True)
         return 1 + slopes - slopes @ np.average(self.q, 0, self.weight)[:, None]
 
     @cached_property
@@ -108,11 +108,13 @@ class Scores:
         return np.ones(len(q)), np.ones(len(q))
 
     @property
-    def share_alone(self) -> float:
+    def share_without_overlap(self) -> float:
         """Of the target, the share whose chance of an arm that it needs is near the lower bound."""
-        is_alone = self.chance < 1.25 * LEAST_CHANCE * np.average(self.q, 0, self.weight)
+        is_near_bound = self.chance < 1.25 * LEAST_CHANCE * np.average(self.q, 0, self.weight)
         needed = {"treated": 1, "overlap": 0}.get(self.target)
-        return float(np.average(is_alone[:, :needed].any(1), weights=self.weight * self.tilt[0]))
+        return float(
+            np.average(is_near_bound[:, :needed].any(1), weights=self.weight * self.tilt[0])
+        )
 
     def of_rows(self, contrast: Contrast) -> tuple[PerRow, PerRow]:
         """Each row's noisy, unbiased measure of its own effect, and how precise that is."""
@@ -140,10 +142,10 @@ class Scores:
         """Simes's p-value, over a test for each input of whether the effect moves with it."""
         found = []
         for noisy, weight in map(self.of_rows, contrasts):
-            surprise = weight * (noisy - np.average(noisy, weights=weight))
+            deviation = weight * (noisy - np.average(noisy, weights=weight))
             for some in np.array_split(x, 1 + x.size // 2**22, 1):
                 centred = some - weight @ some / weight.sum()
-                sums = _by_cluster(surprise[:, None] * centred, self.cluster)
+                sums = _by_cluster(deviation[:, None] * centred, self.cluster)
                 found += [*2 * ndtr(-np.abs(sums.sum(0)) / (np.linalg.norm(sums, axis=0) + 1e-30))]
         return float(np.min(np.sort(found) * len(found) / np.arange(1, len(found) + 1)))
 

@@ -10,7 +10,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from evtype.effects.default import fusion
-from evtype.effects.default.crossfit import Bench, Model, cross_fit, learn_effects
+from evtype.effects.default.crossfit import Model, Workers, cross_fit, learn_effects
 from evtype.effects.default.members import Levels
 from evtype.effects.default.stacking import side_by_side
 from evtype.effects.design import Design
@@ -41,25 +41,25 @@ class Stack(EffectEstimator):
         if self.repeats not in (None, *range(1, 21)):
             raise EvtypeError(f"repeats = {self.repeats!r}; give a whole number from 1 to 20.")
         with side_by_side() as pool:
-            bench = Bench(pool, self.random_state, self.repeats, progress)
-            return [self._fit_one(sample, bench) for sample in samples]
+            workers = Workers(pool, self.random_state, self.repeats, progress)
+            return [self._fit_one(sample, workers) for sample in samples]
 
-    def _fit_one(self, sample: Sample, bench: Bench) -> Self:
+    def _fit_one(self, sample: Sample, workers: Workers) -> Self:
         own, models, state, found = sample, {}, {}, {}
         if is_fused := sample.is_experiment is not None:
-            records = cross_fit(sample[~sample.is_experiment], bench)
+            records = cross_fit(sample[~sample.is_experiment], workers)
             models["records"], state["records"] = learn_effects(records)
-            said = bench.in_chunks(partial(models["records"].raw, state["records"]), sample.x)
+            said = workers.in_chunks(partial(models["records"].raw, state["records"]), sample.x)
             table = fusion.with_records(sample.x, said)
             own = replace(sample, x=table)[sample.is_experiment]
-        fit = cross_fit(own, bench, fusion.trusting if is_fused else None)
+        fit = cross_fit(own, workers, fusion.trusting if is_fused else None)
         modifiers = None if sample.modifiers is None else fit.setup.design.only(sample.modifiers)
         model, state["model"] = learn_effects(fit, modifiers)
-        raw = bench.in_chunks(partial(model.raw, state["model"]), table if is_fused else sample.x)
+        raw = workers.in_chunks(partial(model.raw, state["model"]), table if is_fused else sample.x)
         means, counted = np.array(fit.scores.means().values), own.weight * fit.scores.tilt[0]
         if is_fused:
-            found = fusion.sources(sample, fit.scores, records, bench)
-            means[1] += found["both"].borrowed
+            found = fusion.sources(sample, fit.scores, records, workers)
+            means[1] += found["both"].from_records
         models["model"] = model.centred(raw[:, sample.scored], counted, means)
         design = Design.of(sample.x, 0) if is_fused else fit.setup.design
         more = {name: each.model_dump(mode="json") for name, each in models.items()}
@@ -68,15 +68,13 @@ class Stack(EffectEstimator):
         )
         copy = self._keeping(sample, fitted, flatten(state), fit.scores)
         copy.outcomes_ = models["model"].bounded(raw)
-        bench.progress("fitting", 3, 3)
+        workers.progress("fitting", 3, 3)
         return copy
 
     def outcomes(self, X: Any = None) -> Levels:
         """Each row's mean outcome under each arm, the control first, or at each knot of a dose."""
-        models, state = (
-            {n: Model.parse(m) for n, m in self._fitted.more.items()},
-            nest(self.tensors_),
-        )
+        models = {name: Model.parse(model) for name, model in self._fitted.more.items()}
+        state = nest(self.tensors_)
 
         def read(some: pd.DataFrame) -> Levels:
             if "records" in models:
@@ -84,7 +82,7 @@ class Stack(EffectEstimator):
             return models["model"].bounded(models["model"].raw(state.get("model", {}), some))
 
         with side_by_side() as pool:
-            return Bench(pool, self.random_state).in_chunks(read, self._table(X))
+            return Workers(pool, self.random_state).in_chunks(read, self._table(X))
 
     def effect(self, X: Any = None, *, T0: Any = None, T1: Any = None) -> Float[np.ndarray, " row"]:
         """For each row of X, the change in the mean outcome from the treatment T0 to T1.

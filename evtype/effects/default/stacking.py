@@ -15,6 +15,7 @@ from evtype.effects.default import members as models
 from evtype.effects.default.members import Levels, Member, State, Task, Trees, linear, trees
 from evtype.effects.default.terms import clear_terms, with_steps, with_terms
 
+# A doubt is how much evidence a term needs to stay in a model, on the scale of a χ² statistic.
 # These were chosen on the validation kinds of table, and on IHDP's first ten replications.
 NUISANCE_DOUBT, EFFECT_DOUBT, STEP_DOUBT, VARIATION_DOUBT = 1, 3, 4, 2
 NUISANCE_TREES = Trees(leaves=8, rate=0.15, doubt=4)

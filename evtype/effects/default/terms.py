@@ -38,10 +38,10 @@ def _least_z(n_tests: int) -> float:
     return np.sqrt(2 * np.log(300 * max(n_tests, 10)))
 
 
-def _cut(values: np.ndarray, lean: Float[np.ndarray, " row"]) -> float:
-    """The threshold across which the mean of `lean` changes most clearly."""
+def _cut(values: np.ndarray, residual: Float[np.ndarray, " row"]) -> float:
+    """The threshold across which the mean of `residual` changes most clearly."""
     order, below = values.argsort(), np.arange(1, len(values))
-    ranked, sums = values[order], np.cumsum(lean[order] - lean.mean())[:-1]
+    ranked, sums = values[order], np.cumsum(residual[order] - residual.mean())[:-1]
     at = np.argmax(sums**2 / (below * below[::-1] + 10 * len(values)) * (np.diff(ranked) > 0))
     return float(ranked[at : at + 2].mean())
 
@@ -62,24 +62,30 @@ def clear_terms(task: Task) -> Iterator[Block]:
 
     y, t = left(np.c_[task.y[some], task.q[some] @ np.arange(task.q.shape[1])])
     y, values = y - t * (t @ y) / (t @ t + 1e-9), task.x[some, at].numpy()
-    for lean in (y, t)[: task.q.shape[1]]:
-        cuts = np.array([_cut(column, lean.numpy()) for column in values.T])
-        gains = left(values > cuts) * lean / torch.tensor(root.T**2)
+    for residual in (y, t)[: task.q.shape[1]]:
+        cuts = np.array([_cut(column, residual.numpy()) for column in values.T])
+        gains = left(values > cuts) * residual / torch.tensor(root.T**2)
         for i in np.flatnonzero(gains.sum(1).abs() > _least_z(len(at)) * gains.norm(dim=1)):
             yield [((at[i], cuts[i], 1), (at[i], cuts[i], 0))]
 
-    leans, units = torch.stack([y, t, t * y]).float(), torch.tensor(values).clip(-1.5, 1.5)
+    residuals, units = torch.stack([y, t, t * y]).float(), torch.tensor(values).clip(-1.5, 1.5)
     units = units - units.mean(0)
-    spread = torch.stack([(units.T**2 * lean**2) @ units**2 for lean in leans]).sqrt() + 1e-9
-    scores = (torch.stack([(units.T * lean) @ units for lean in leans]) / spread).abs().triu(1)
+    spread = (
+        torch.stack([(units.T**2 * residual**2) @ units**2 for residual in residuals]).sqrt() + 1e-9
+    )
+    scores = (
+        (torch.stack([(units.T * residual) @ units for residual in residuals]) / spread)
+        .abs()
+        .triu(1)
+    )
     z, which = (each.numpy() for each in scores.max(0))
     is_clear = z > _least_z(len(at) ** 2)
     for i, j in np.argwhere(is_clear)[np.argsort(-z[is_clear])[:MAX_PAIRS]]:
-        (a, b), lean = values.T[[i, j]], leans[which[i, j]].numpy()
+        (a, b), residual = values.T[[i, j]], residuals[which[i, j]].numpy()
         side = units[:, j].numpy()
         for _ in range(2):
-            side = a > (first := _cut(a, lean * (side - side.mean())))
-            side = b > (second := _cut(b, lean * (side - side.mean())))
+            side = a > (first := _cut(a, residual * (side - side.mean())))
+            side = b > (second := _cut(b, residual * (side - side.mean())))
         one, other = (at[i], first), (at[j], second)
         yield [((at[i], 0, PLAIN), (at[j], 0, PLAIN))]
         for u, v, own in [(one, one, 1), (other, other, 1), (one, other, 0)]:

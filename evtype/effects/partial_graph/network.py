@@ -180,7 +180,8 @@ class GraphNetwork(nn.Module):
             return self._bars(last, predictions[:, n_context:])
 
     def _bars(self, x: Float[Tensor, "task query width"], predictions: Tensor) -> Bars:
-        """Free logits on top of two bumps, which spare the head learning that bars are in order."""
+        """Each bar's logit is added to the log-density of a mixture of two t distributions, so
+        that the head need not learn that neighbouring bars are alike."""
         bumps = self.bumps(x).unflatten(-1, (N_BUMPS, -1))
         log_weight, log_sd, middle = bumps[..., 0, None], bumps[..., 1, None], bumps[..., 2, None]
         if self.config.hints:

@@ -22,7 +22,8 @@ from evtype.training.layers import Gated, rms_norm
 from evtype.training.machine import seeded
 
 ROWS_READ, LEAST_SD, STACK = 128, 0.004, len(HINTS)
-# The law mixes four stories. Each is a blend of the predictions, which starts at this one.
+# The answer mixes four causal explanations, called stories: the stack is right, there is no effect,
+# adjusting is right, or nothing predicts. Each is a blend of the hints, which starts at this one.
 STORIES = (STACK, *map(HINTS.index, ["no_effect", "adjusted", "mean"]))
 # A story's noise has a narrow and a wide normal part, and one at each of some residual quantiles.
 N_QUANTILES = 7

@@ -116,7 +116,8 @@ class Effects:
             least, most = np.quantile(scores.chance[:, 1:], [0.01, 0.99])
             found["Overlap" + where] = (
                 f"the chance of treatment runs from {least:.1%} to {most:.1%} in 98% of rows, and "
-                f"{scores.share_alone:.1%} of the target's rows have almost no like in another arm."
+                f"{scores.share_without_overlap:.1%} of the averaged rows have almost no chance of "
+                "one arm."
             )
         if len(sizes := self.balance.set_index("covariate")[["before", "after"]].abs()):
             before, after = (f"{x.max():.2f} ({x.idxmax()})" for _, x in sizes.items())
@@ -134,7 +135,7 @@ class Effects:
 
     def warnings(self) -> list[str]:
         scores = self.estimator.scores_
-        is_poor = scores and not scores.is_dose and scores.share_alone > POOR_OVERLAP
+        is_poor = scores and not scores.is_dose and scores.share_without_overlap > POOR_OVERLAP
         return [*self.estimator.fitted_.warnings, *([OVERLAP_WARNING] if is_poor else [])]
 
     def tables(self) -> dict[str, pd.DataFrame]:

@@ -12,7 +12,13 @@ from evtype.errors import EvtypeError
 MIN_ROWS = 3  # Of a kind, to fit a line with an interval.
 
 
-def is_marked(marks: pd.Series, marked: Any) -> pd.Series:
+def experiment_marks(marks: pd.Series, marked: Any = None) -> pd.Series:
+    """1 for an experiment, 0 for a passive record, and NaN where the column does not say."""
+    # Where only the experiments are marked, an empty cell means a passive record.
+    return (1.0 * _is_marked(marks, marked)).mask(marks.isna() & (marks.nunique() > 1))
+
+
+def _is_marked(marks: pd.Series, marked: Any) -> pd.Series:
     if marked is not None:
         return marks == find_label(marks, marked, "experiments'")
     labels, where = labels_of(marks)
@@ -27,6 +33,10 @@ def is_marked(marks: pd.Series, marked: Any) -> pd.Series:
 def experiment_rows(
     named: Sequence[pd.Series], others: pd.DataFrame, marked: Any, room: int
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The complete rows as numbers, which of them are experiments, and notes on the rest.
+
+    `named` is the treatment, the outcome and the marks. `room` is the most variables allowed.
+    """
     *pair, marks = named
     given, others = others.columns, others.loc[:, others.nunique() > 1]
     if 2 + others.shape[1] > room:
@@ -36,13 +46,12 @@ def experiment_rows(
         )
     roles = ["treatment", "outcome", *["covariate"] * others.shape[1]]
     coded = list(map(as_numbers, [*pair, *(others[name] for name in others)], roles))
-    values, is_experiment = np.column_stack([v for v, _ in coded]), is_marked(marks, marked)
+    values, marks = np.column_stack([v for v, _ in coded]), experiment_marks(marks, marked)
     notes = [note for _, note in coded if note]
-    # Where only experiments are marked, an empty cell means passive. Otherwise it is a gap.
-    whole = ~np.isnan(values).any(1) & (marks.notna() | (marks.nunique() < 2)).to_numpy()
+    whole = ~np.isnan(values).any(1) & marks.notna().to_numpy()
     if not whole.all():
         notes.append(f"{(~whole).sum():,} rows have a gap, and are left out.")
-    values, is_experiment = values[whole], is_experiment.to_numpy()[whole]
+    values, is_experiment = values[whole], marks.to_numpy()[whole] == 1
     if is_experiment.sum() < MIN_ROWS:
         raise EvtypeError(
             f"The table has {is_experiment.sum() or 'no'} experimental rows, and needs {MIN_ROWS} "
