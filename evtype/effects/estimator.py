@@ -83,9 +83,25 @@ class Saved:
     sample_: Sample
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, by name.
+
+        Args:
+            deep: Accepted for scikit-learn. There are no nested estimators, so it changes nothing.
+
+        Example:
+            print(model.get_params()["random_state"])
+        """
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def set_params(self, **changes: Any) -> Self:
+        """Change constructor arguments in place, for the next fit, and return the estimator.
+
+        Args:
+            changes: The new values, by name.
+
+        Example:
+            model.set_params(random_state=1)
+        """
         for name, value in changes.items():
             require_one_of("parameter", name, self.get_params())
             setattr(self, name, value)
@@ -113,7 +129,14 @@ class Saved:
         return self._fitted.design(self._table(X))
 
     def save(self, path: str | Path) -> None:
-        """One safetensors file, with no pickle in it."""
+        """Write the fitted estimator as one safetensors file, with no pickle in it.
+
+        Args:
+            path: A new file, or an estimator that was saved before, which is replaced.
+
+        Example:
+            model.save("model.safetensors")
+        """
         notes = {
             "is": FILE_MARK,
             "class": type(self).__name__,
@@ -124,6 +147,14 @@ class Saved:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
+        """Read an estimator that `save` wrote. Call this on the class that saved it.
+
+        Args:
+            path: The saved file.
+
+        Example:
+            model = Stack.load("model.safetensors")
+        """
         fault = f"{path} is not a whole file saved by an estimator; give one, or fit again."
         tensors, notes = load_checkpoint(Path(path), fault)
         if notes.get("is") != FILE_MARK:
@@ -142,10 +173,7 @@ def _plain(value: Any) -> Any:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class EffectEstimator(Saved):
-    """`control` and `treated` name the arms; by default they are told from the labels.
-
-    `target` is whose effects `ate()` averages: all, treated, or overlap (rows open to either arm).
-    """
+    """An estimator of a treatment's effect, with the method names of EconML."""
 
     control: Any = None
     treated: Any = None
@@ -176,12 +204,24 @@ class EffectEstimator(Saved):
         inference: str | None = "auto",
         progress: Progress = silent,
     ) -> Self:
-        """Learn the effect of the treatment T on the outcome Y, as in `model.fit(y, t, X=x)`.
+        """Learn the effect of a treatment on an outcome, and return the estimator.
 
-        Effects may vary with the covariates X; those in W are only adjusted for. `sample_weight` is
-        how many units each row stands for, `groups` labels clusters of dependent rows, and
-        `experimental` is true where T was randomised. With `inference=None`, only `Stack` has
-        an average.
+        Each input is an array, a Series or a DataFrame with a row for each unit. Rows without an
+        outcome or a treatment are left out.
+
+        Args:
+            Y: The outcome: numbers, or two labels such as no and yes.
+            T: The treatment: the label of each row's arm, or a dose if the estimator takes one.
+            X: Covariates that are adjusted for, and with which the effect may vary.
+            W: Covariates that are only adjusted for. Only `Stack` takes them.
+            sample_weight: How many units of the population each row stands for.
+            groups: Cluster labels. Rows with the same label may depend on each other.
+            experimental: True in the rows of a randomised trial. Only `Stack` takes it.
+            inference: None skips the average and its interval, which `Stack` always finds.
+            progress: A function that is told a task's name, the work done and the work in all.
+
+        Example:
+            model.fit(y, t, X=x, groups=school)
         """
         if not self.is_general and (W is not None or experimental is not None):
             raise EvtypeError("Only the default method, Stack, takes W or experimental; use it.")
@@ -194,7 +234,15 @@ class EffectEstimator(Saved):
     def fit_each(
         self, tables: Sequence[tuple[Any, Any, Any]], inference: str | None = "auto"
     ) -> list[Self]:
-        """A fitted copy for each (Y, T, X). Networks are trained together, which is much faster."""
+        """A fitted copy for each of several tables. Networks train together, which is faster.
+
+        Args:
+            tables: A (Y, T, X) for each table.
+            inference: As for `fit`.
+
+        Example:
+            first, second = model.fit_each([(y, t, x), (other_y, t, x)])
+        """
         return self._fit([self._sample(*table, inference) for table in tables], inference, silent)
 
     def _sample(self, Y: Any, T: Any, X: Any, inference: str | None, **more: Any) -> Sample:
@@ -248,7 +296,16 @@ class EffectEstimator(Saved):
         return copy
 
     def effect(self, X: Any = None, *, T0: Any = None, T1: Any = None) -> Float[np.ndarray, " row"]:
-        """For each row, the effect of going from T0, the control, to T1, the treated."""
+        """For each row, the change in the outcome when the treatment goes from T0 to T1.
+
+        Args:
+            X: The rows' covariates, with the columns that were fitted.
+            T0: The treatment to compare with, by default the control.
+            T1: The treatment whose effect is wanted, by default the treated arm.
+
+        Example:
+            effects = model.effect(x)
+        """
         change = self._level(T1, 1) - self._level(T0, 0)
         return self._effect(self._inputs(X)) * change
 
@@ -272,7 +329,14 @@ class EffectEstimator(Saved):
         return fitted.memberships(self._level(T1, 1)) - fitted.memberships(self._level(T0, 0))
 
     def const_marginal_effect(self, X: Any = None) -> Float[np.ndarray, "row arm"]:
-        """Each row's effect of each arm but the control, which is what EconML's `RScorer` reads."""
+        """Each row's effect of each arm against the control, as EconML's `RScorer` needs them.
+
+        Args:
+            X: The rows' covariates, with the columns that were fitted.
+
+        Example:
+            n_rows, n_treated_arms = model.const_marginal_effect(x).shape
+        """
         if self._fitted.arms is None:
             raise EvtypeError(
                 "A dose's effect per unit is not constant; use effect with T0 and T1."
@@ -293,17 +357,34 @@ class EffectEstimator(Saved):
         return own.replace(**scaled, standard_error=abs(sign) * own.standard_error)
 
     def ate(self, X: Any = None, *, T0: Any = None, T1: Any = None) -> float:
-        """The average effect from T0 to T1. `model.ate()` is over the target in the fitted rows,
-        and `model.ate(x)` is the plain mean of `model.effect(x)`."""
+        """The average treatment effect (ATE) of going from T0 to T1.
+
+        Args:
+            X: Leave it out for the doubly robust average over the fitted rows, which has an
+                interval. Give covariates for the plain mean of `effect(X)`.
+            T0: The treatment to compare with, by default the control.
+            T1: The treatment whose effect is wanted, by default the treated arm.
+
+        Example:
+            print(model.ate(), model.ate(x[:10]))
+        """
         average = self._average(X, T0, T1)
         return float(average.value if average else self.effect(X, T0=T0, T1=T1).mean())
 
     def ate_interval(
         self, X: Any = None, *, T0: Any = None, T1: Any = None, alpha: float = 0.05
     ) -> tuple[float, float]:
-        """The interval of `ate` for the same arguments, at the level 1 − `alpha`, or a refusal.
+        """The confidence interval of `ate` for the same arguments, as (low, high).
 
-        >>> low, high = model.ate_interval(T1="high dose", alpha=0.1)
+        Args:
+            X: Leave it out. A mean of predictions has no interval, so covariates are refused,
+                unless they are a `Stack`'s fitted rows and the average is their plain mean.
+            T0: The treatment to compare with, by default the control.
+            T1: The treatment whose effect is wanted, by default the treated arm.
+            alpha: One less the confidence level.
+
+        Example:
+            low, high = model.ate_interval(alpha=0.1)
         """
         if not 0 < alpha < 1:
             raise EvtypeError(f"alpha = {alpha}; give a share between 0 and 1, such as 0.05.")

@@ -15,6 +15,21 @@ TruthLayer = Literal["synthetic", "simulated", "trial"]
 
 @dataclass(frozen=True)
 class Study:
+    """A data set, with its true effects if they are known. Index it to take some of its rows.
+
+    Args:
+        Y: The outcome.
+        T: The treatment.
+        X: The covariates.
+        truth_layer: Where the truth comes from: "synthetic" data, outcomes "simulated" on real
+            covariates, or a real "trial", in which no row's effect is known.
+        effects: Each row's true effect.
+
+    Example:
+        study = Study(y, t, x, "synthetic", effects=true_effects)
+        train, test = study[:100], study[100:]
+    """
+
     Y: Float[np.ndarray, " row"]
     T: Float[np.ndarray, " row"]
     X: Any
@@ -23,6 +38,7 @@ class Study:
 
     @property
     def table(self) -> tuple[Any, Any, Any]:
+        """(Y, T, X), as `fit_each` takes them."""
         return self.Y, self.T, self.X
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
@@ -32,7 +48,20 @@ class Study:
 
 
 def effect_error(estimated: Float[np.ndarray, " row"], study: Study) -> dict[str, Any]:
-    """Median and root-mean-square errors, the ranking, and the regret of treating if positive."""
+    """How far estimated effects are from a study's true ones.
+
+    Args:
+        estimated: An effect for each row of the study.
+        study: A `Study` whose effects are known.
+
+    Returns:
+        A dictionary. `medae` is the median absolute error, `pehe` the root mean squared error,
+        `ate_error` the error of the mean, `spearman` the rank correlation, and `regret` the mean
+        loss from treating the rows whose estimate is positive. `truth_layer` is the study's.
+
+    Example:
+        print(effect_error(model.effect(study.X), study)["pehe"])
+    """
     if study.truth_layer == "trial" or study.effects is None:
         raise EvtypeError(
             "No row's true effect is known here, so there is no effect error. Measure the factual "

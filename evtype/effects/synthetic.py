@@ -15,7 +15,19 @@ Assignment = Literal["randomised", "observed", "hidden"]
 def smooth_study(
     seed: int, n: int, assignment: Assignment = "randomised", noise: str = "cauchy", p: int = 10
 ) -> Study:
-    """The mean effect in the population is 1."""
+    """A study whose effects vary smoothly with the covariates. Their population mean is 1.
+
+    Args:
+        seed: The seed of the rows.
+        n: The number of rows.
+        assignment: The treatment is "randomised", or depends on an "observed" covariate or on a
+            "hidden" confounder.
+        noise: The outcome's noise: "cauchy" or "gaussian".
+        p: The number of covariates, at least 5.
+
+    Example:
+        study = smooth_study(seed=0, n=400, assignment="observed", noise="gaussian")
+    """
     require_one_of("assignment", assignment, choices(Assignment))
     require_one_of("noise", noise, ["cauchy", "gaussian"])
     rng = np.random.default_rng(seed)

@@ -61,16 +61,44 @@ class _TwoArms(EffectEstimator, Ensemble):
         return np.where(is_treated, self._arm(x, 1.0), self._arm(x, 0.0))
 
     def location(self, X: Any = None, *, T: Any) -> Float[np.ndarray, " row"]:
-        """Each row's typical outcome under the label T, or under its own label in T."""
+        """Each row's predicted outcome under a treatment: a median or a mean, as the effect is.
+
+        Args:
+            X: The rows' covariates, with the columns that were fitted.
+            T: One treatment for all rows, or one for each row.
+
+        Example:
+            untreated = model.location(x, T=0)
+        """
         return self._both(X, T)[0]
 
     def law(self, X: Any = None, *, T: Any) -> Any:
-        """Each row's outcome under T as a scipy distribution: its spread, not our uncertainty."""
+        """Each row's outcome under a treatment, as a scipy distribution.
+
+        It shows how outcomes vary, and not how uncertain the fit is.
+
+        Args:
+            X: The rows' covariates, with the columns that were fitted.
+            T: One treatment for all rows, or one for each row.
+
+        Example:
+            low, high = model.law(x, T=1).interval(0.9)
+        """
         if self._fitted.kind in WITHOUT_LAW:
             raise EvtypeError(f"{self._fitted.kind} predicts no distribution; use location.")
         return frozen(family_of(self._fitted.kind), *self._both(X, T))
 
     def quantile(self, X: Any = None, *, T: Any, p: float) -> Float[np.ndarray, " row"]:
+        """A quantile of each row's outcome under a treatment.
+
+        Args:
+            X: The rows' covariates, with the columns that were fitted.
+            T: One treatment for all rows, or one for each row.
+            p: The share of outcomes that lie below the quantile.
+
+        Example:
+            lowest_tenth = model.quantile(x, T=0, p=0.1)
+        """
         if not 0 < p < 1:
             raise EvtypeError(f"p = {p}; give a share between 0 and 1, such as 0.9.")
         return self.law(X, T=T).ppf(p)
@@ -82,7 +110,16 @@ class _TwoArms(EffectEstimator, Ensemble):
         return sum(scale**power for scale in scales) ** (1 / power)
 
     def effect_scale(self, X: Any = None, *, coupling: str | None = None) -> np.ndarray:
-        """The scale of Y(1) − Y(0). No data can tell the coupling, so it must be named."""
+        """For each row, the scale of the distribution of a unit's own effect, Y(1) − Y(0).
+
+        Args:
+            X: The rows' covariates, with the columns that were fitted.
+            coupling: How a unit's two outcomes depend on each other, which must be assumed:
+                "shared_noise", "independent_noise" or "independent_tokens".
+
+        Example:
+            scales = model.effect_scale(x, coupling="independent_tokens")
+        """
         if coupling is None:
             raise EvtypeError(
                 "The spread of the effect depends on how a unit's two outcomes are tied, which no "
@@ -92,19 +129,57 @@ class _TwoArms(EffectEstimator, Ensemble):
         return self._effect_scale(X, coupling)
 
     def effect_law(self, X: Any = None, *, coupling: str | None = None) -> Any:
+        """For each row, a unit's own effect, Y(1) − Y(0), as a scipy distribution.
+
+        Args:
+            X: The rows' covariates, with the columns that were fitted.
+            coupling: How a unit's two outcomes depend on each other, which must be assumed:
+                "shared_noise", "independent_noise" or "independent_tokens".
+
+        Example:
+            low, high = model.effect_law(x, coupling="independent_tokens").interval(0.9)
+        """
         scale = self.effect_scale(X, coupling=coupling)
         return frozen(family_of(self._fitted.kind), self.effect(X), scale)
 
     def benefit_probability(self, X: Any = None, *, coupling: str | None = None) -> np.ndarray:
-        """The chance that Y(1) > Y(0)."""
+        """For each row, the chance that a unit's outcome is higher if it is treated.
+
+        Args:
+            X: The rows' covariates, with the columns that were fitted.
+            coupling: How a unit's two outcomes depend on each other, which must be assumed:
+                "shared_noise", "independent_noise" or "independent_tokens".
+
+        Example:
+            chances = model.benefit_probability(x, coupling="independent_tokens")
+        """
         return self.effect_law(X, coupling=coupling).sf(0)
 
 
 @dataclass(eq=False, repr=False)
 class ABHTE(_TwoArms):
-    """The effect contrasts medians under a Cauchy or point belief, and means under a Gaussian one.
+    """Abduction for heterogeneous treatment effects (AB-HTE), for a treatment with two arms.
 
-    `auto` is Cauchy, unless the outcome is binary or piled on one value.
+    A network infers a distribution over each unit's latent variable, called its belief, and the
+    outcome is linear in that variable.
+
+    Args:
+        belief: "cauchy" and "point" give differences of medians, and "gaussian" of means. "auto" is
+            Cauchy, unless many rows share one outcome.
+        rank: The number of dimensions of the latent variable.
+        members: How many networks are averaged.
+        penalties: The strengths to try for the penalty that switches idle inputs off.
+        width: The width of each network.
+        layers: The number of its gated layers.
+        steps: The number of training steps. By default it grows with the number of rows.
+        control: The label of the control arm. By default it is told from the labels.
+        treated: The label of the treated arm.
+        target: Whose effects `ate()` averages: "all", "treated" or "overlap".
+        random_state: The seed of every random choice.
+
+    Example:
+        model = ABHTE("cauchy").fit(y, t, X=x)
+        print(model.effect(x), model.law(x, T=1).interval(0.9))
     """
 
     belief: str = "auto"
@@ -128,7 +203,24 @@ class ABHTE(_TwoArms):
 
 @dataclass(eq=False, repr=False)
 class Baseline(_TwoArms):
-    """One of cauchy_s, huber_s, direct, tarnet and cfr_mmd."""
+    """A network like that of `ABHTE` but without a latent variable, to compare it with.
+
+    Args:
+        method: "cauchy_s" and "huber_s" take the treatment as an input. "direct", "tarnet" and
+            "cfr_mmd" have an output for each arm.
+        members: How many networks are averaged.
+        penalties: The strengths to try for the penalty that switches idle inputs off.
+        width: The width of each network.
+        layers: The number of its gated layers.
+        steps: The number of training steps. By default it grows with the number of rows.
+        control: The label of the control arm. By default it is told from the labels.
+        treated: The label of the treated arm.
+        target: Whose effects `ate()` averages: "all", "treated" or "overlap".
+        random_state: The seed of every random choice.
+
+    Example:
+        effects = Baseline("tarnet").fit(y, t, X=x).effect(x)
+    """
 
     method: str = "tarnet"
 

@@ -29,9 +29,23 @@ MODELS = (*choices(BeliefKind), *COMPARATORS)
 
 @dataclass(eq=False, repr=False)
 class DiscoSCM(Ensemble):
-    """`model` is a belief (cauchy, gaussian or point), or a comparator that does not abduct.
+    """A structural causal model (SCM) that asks what a unit's outcome would be at other covariates.
 
-    Training sees each unit at its factual row alone, so it identifies no answer at another query.
+    Training sees each unit only at its observed row, so the data cannot confirm those answers.
+
+    Args:
+        model: The latent variable's distribution: "cauchy", "gaussian" or "point". Or a model
+            without one: "direct_gaussian", "direct_cauchy", "varying" or "mixture".
+        rank: The number of dimensions of the latent variable.
+        members: How many networks are averaged.
+        penalties: The strengths to try for the penalty that switches idle inputs off.
+        width: The width of each network.
+        layers: The number of its gated layers.
+        steps: The number of training steps. By default it grows with the number of rows.
+        random_state: The seed of every random choice.
+
+    Example:
+        curves = DiscoSCM().fit(y, X=x).abduct(x).curve("age", [30, 40, 50])
     """
 
     model: str = "cauchy"
@@ -46,10 +60,26 @@ class DiscoSCM(Ensemble):
         return partial(Abduction, belief=fitted.kind, rank=self.rank, n_inputs=n_query)
 
     def fit(self, Y: Any, *, X: Any) -> Self:
+        """Learn the outcome's distribution, and return the estimator.
+
+        Args:
+            Y: The outcome. Rows without one are left out.
+            X: The covariates.
+
+        Example:
+            model = DiscoSCM().fit(y, X=x)
+        """
         return self._become(self.fit_each([(Y, X)])[0])
 
     def fit_each(self, tables: Sequence[tuple[Any, Any]]) -> list[Self]:
-        """A fitted copy for each (Y, X), trained together. Rows without an outcome are left out."""
+        """A fitted copy for each of several tables. They train together, which is faster.
+
+        Args:
+            tables: A (Y, X) for each table.
+
+        Example:
+            first, second = DiscoSCM().fit_each([(y, x), (other_y, x)])
+        """
         require_one_of("model", self.model, MODELS)
         copies, rows = [replace(self) for _ in tables], []
         for copy, (Y, X) in zip(copies, tables, strict=True):
@@ -67,6 +97,17 @@ class DiscoSCM(Ensemble):
         return copies
 
     def abduct(self, X: Any) -> "Abducted":
+        """Infer each unit's latent variable from its observed covariates.
+
+        Args:
+            X: The rows' covariates, with the columns that were fitted.
+
+        Returns:
+            The units. Their `law(Q)` and `curve(column, values)` answer at other covariates.
+
+        Example:
+            medians = DiscoSCM().fit(y, X=x).abduct(x).law(x.assign(age=40)).median()
+        """
         factual, network = self._table(X), self._network()
         x = self._fitted.design(factual)[None]
         belief = network.abduct(x) if isinstance(network, Abduction) else None
@@ -84,7 +125,14 @@ class Abducted:
     belief: Belief | None
 
     def law(self, Q: Any = None) -> Any:
-        """Each unit's outcome at its row of Q, by default the factual one, as a distribution."""
+        """Each unit's outcome, as a scipy distribution.
+
+        Args:
+            Q: The covariates to ask about, with a row for each unit. By default, the observed ones.
+
+        Example:
+            medians = units.law(x.assign(age=40)).median()
+        """
         asked = self.factual if Q is None else self.fitted.table(Q)
         require_aligned(asked, self.factual)
         return self._law(self.fitted.design(asked, clip=np.inf)[None])
@@ -102,6 +150,14 @@ class Abducted:
         return frozen(network.family, units.location(m), units.scale(s))
 
     def curve(self, column: str, values: Sequence[float]) -> Float[np.ndarray, "row value"]:
-        """Each unit's median outcome as one column of its query takes each value."""
+        """Each unit's median outcome as one covariate takes each of some values.
+
+        Args:
+            column: The covariate's name. The columns of an array are X0, X1 and so on.
+            values: The values to try.
+
+        Example:
+            curves = units.curve("age", [30, 40, 50])
+        """
         require_one_of("column", column, self.fitted.covariates)
         return np.stack([self.law(self.factual.assign(**{column: v})).median() for v in values], 1)

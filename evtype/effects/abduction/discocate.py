@@ -32,7 +32,26 @@ BANDWIDTHS = torch.logspace(-3, 1.5, 10)
 
 @dataclass(eq=False, repr=False)
 class DiscoCATE(EffectEstimator, Ensemble):
-    """The effect is a contrast of means."""
+    """Each row's conditional average treatment effect (CATE), as a difference of means.
+
+    It averages the doubly robust scores of rows whose latent variables are inferred to be alike.
+
+    Args:
+        belief: The latent variable's distribution: "cauchy" or "gaussian".
+        rank: The number of dimensions of the latent variable.
+        members: How many networks are averaged.
+        penalties: The strengths to try for the penalty that switches idle inputs off.
+        width: The width of each network.
+        layers: The number of its gated layers.
+        steps: The number of training steps. By default it grows with the number of rows.
+        control: The label of the control arm. By default it is told from the labels.
+        treated: The label of the treated arm.
+        target: Whose effects `ate()` averages: "all", "treated" or "overlap".
+        random_state: The seed of every random choice.
+
+    Example:
+        effects = DiscoCATE().fit(y, t, X=x).effect(x)
+    """
 
     belief: str = "cauchy"
     rank: int = 4

@@ -39,6 +39,7 @@ class Ensemble(Saved):
 
     @property
     def recipe(self) -> Recipe:
+        """The networks' size and training settings, checked."""
         return Recipe.parse({name: getattr(self, name) for name in Recipe.model_fields})
 
     def _builder(self, fitted: Fitted) -> Builder:

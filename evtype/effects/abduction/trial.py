@@ -32,10 +32,29 @@ def trial_protocol(
     models: Mapping[str, ABHTE | Baseline] = TRIAL_MODELS,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """A row for each model: its cross-fitted factual fit, and its policy's gain on treating all.
+    """Compare models on a randomised trial, where no row's true effect is known.
 
-    `strata` marks groups with their own chance of treatment. The policy treats where the effect is
-    for the better; its utility is y / (|y| + the training rows' median size).
+    Each row is predicted by a fit to the other folds. A model's policy treats the rows that it
+    expects to benefit, and is valued by y / (|y| + the training rows' median of |y| above 0).
+
+    Args:
+        Y: The outcome.
+        T: The treatment, with two arms.
+        X: The covariates.
+        strata: The labels of groups that each had their own chance of treatment.
+        higher_is_better: False if the aim is a low outcome.
+        control: The label of the control arm. By default it is told from the labels.
+        treated: The label of the treated arm.
+        models: Unfitted `ABHTE` or `Baseline` estimators, by name.
+        seed: The seed that splits the rows into folds.
+
+    Returns:
+        A row for each model. `factual_medae` and `nll` are the median absolute error and the
+        negative log-density of the observed outcomes. `policy_gain` is the policy's gain over
+        treating everyone. `itt` and `itt_se` are the trial's difference of means and its error.
+
+    Example:
+        print(trial_protocol(y, t, x, models={"tarnet": Baseline("tarnet")}))
     """
     sample = as_sample(Y, T, X, control, treated)
     y, t, sign = sample.y, sample.t, 1 if higher_is_better else -1

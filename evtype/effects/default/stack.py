@@ -23,13 +23,20 @@ from evtype.settings import flatten, nest
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Stack(EffectEstimator):
-    """Differences of means, from a cross-fitted blend of lines, boosted trees and a network.
+    """The default estimator: a cross-fitted blend of linear models, boosted trees and a network.
 
-    It takes two arms, several, or a dose. `repeats` is how often the rows are split into folds;
-    more of them make the seed matter less. The other parameters are those of every estimator.
+    Its effects are differences of means. The treatment may have two arms or more, or be a dose.
 
-    >>> model = Stack(target="treated").fit(y, t, X=x, groups=school)
-    >>> model.ate(), model.ate_interval(), model.effect(x)
+    Args:
+        control: The label of the control arm. By default it is told from the labels.
+        treated: The label of the treated arm.
+        target: Whose effects `ate()` averages: "all", "treated" or "overlap".
+        repeats: How often the rows are split into folds. More make the seed matter less.
+        random_state: The seed of every random choice.
+
+    Example:
+        model = Stack(target="treated").fit(y, t, X=x, groups=school)
+        print(model.ate(), model.ate_interval(), model.effect(x))
     """
 
     repeats: int | None = None
@@ -72,7 +79,16 @@ class Stack(EffectEstimator):
         return copy
 
     def outcomes(self, X: Any = None) -> Levels:
-        """Each row's mean outcome under each arm, the control first, or at each knot of a dose."""
+        """The mean outcome under each arm (the first axis, control first) for each row.
+
+        For a dose, the first axis has the knots of its spline.
+
+        Args:
+            X: The rows' covariates, with the columns that were fitted.
+
+        Example:
+            if_control, if_treated = model.outcomes(x)
+        """
         models = {name: Model.parse(model) for name, model in self._fitted.more.items()}
         state = nest(self.tensors_)
 
@@ -85,20 +101,44 @@ class Stack(EffectEstimator):
             return Workers(pool, self.random_state).in_chunks(read, self._table(X))
 
     def effect(self, X: Any = None, *, T0: Any = None, T1: Any = None) -> Float[np.ndarray, " row"]:
-        """For each row of X, the change in the mean outcome from the treatment T0 to T1.
+        """For each row, the change in the mean outcome when the treatment goes from T0 to T1.
 
-        Those default to the control and the treated; a dose's effect is then per unit, between its
-        quartiles. Each may be one value, or one for each row: `model.effect(x, T0=0, T1=doses)`.
+        Each may be one value, or one for each row. For a dose without either, the effect is per
+        unit of dose, between its quartiles.
+
+        Args:
+            X: The rows' covariates, with the columns that were fitted.
+            T0: The treatment to compare with, by default the control.
+            T1: The treatment whose effect is wanted. It is required if there are several arms.
+
+        Example:
+            effects = model.effect(x, T0=0, T1=1)
         """
         return (self.outcomes(X).T * self._contrast(T0, T1)).sum(1)
 
     def location(self, X: Any = None, *, T: Any) -> Float[np.ndarray, " row"]:
-        """Each row's mean outcome under the treatment T, as in `model.location(x, T="placebo")`."""
+        """Each row's mean outcome under a treatment.
+
+        Args:
+            X: The rows' covariates, with the columns that were fitted.
+            T: One treatment for all rows, or one for each row.
+
+        Example:
+            untreated = model.location(x, T=0)
+        """
         if self._fitted.more["model"]["is_partial"]:
             raise EvtypeError("The outcome depends on W too; fit with all covariates in X.")
         return (self.outcomes(X).T * self._fitted.memberships(self._level(T, 1))).sum(1)
 
     def const_marginal_effect(self, X: Any = None) -> Float[np.ndarray, "row arm"]:
+        """Each row's effect of each arm against the control, as EconML's `RScorer` needs them.
+
+        Args:
+            X: The rows' covariates, with the columns that were fitted.
+
+        Example:
+            n_rows, n_treated_arms = model.const_marginal_effect(x).shape
+        """
         if self._fitted.arms is None:
             return super().const_marginal_effect(X)
         outcomes = self.outcomes(X)

@@ -86,13 +86,23 @@ def _read(
 
 @dataclass(eq=False, repr=False)
 class PartialGraph(EffectEstimator):
-    """The outcome's distribution under an intervention, given what is known of ancestry.
+    """The outcome's distribution under an intervention, given part of the causal graph.
 
-    `knowledge` is statements as text, a list of them, or the `Path` of a file of them. `run` is the
-    trained network. It reads at most `subsets` times as many rows as its longest training table.
-    `check=False` skips the comparison with a plain flexible fit on held-out rows.
+    A pretrained network reads the table as its context. The treatment has two arms or is a dose.
 
-    >>> PartialGraph("age -> dose -> pain").fit(y, t, X=x).law(T=[0, 5]).mean()
+    Args:
+        knowledge: Statements such as "age -> dose": a text, a list, or the `Path` of a file.
+        run: The trained network: the shipped run, or the folder of your own.
+        subsets: It reads at most this many times the rows of its longest training table.
+        check: False skips the comparison with linear models and trees on held-out rows.
+        control: The label of the control arm. By default it is told from the labels.
+        treated: The label of the treated arm.
+        target: Whose effects `ate()` averages: "all", "treated" or "overlap".
+        random_state: The seed of every random choice.
+
+    Example:
+        model = PartialGraph("no confounding").fit(y, t, X=x)
+        print(model.effect(x), model.law(T=[0, 1]).mean())
     """
 
     knowledge: str | Sequence[str] | Path = ""
@@ -247,18 +257,49 @@ class PartialGraph(EffectEstimator):
         return np.split(np.concatenate([law.mean() for law in laws])[row.ravel()], [len(each[0])])
 
     def law(self, X: Any = None, *, T: Any) -> BarLaw:
-        """The outcome's distribution under do(T): for each row of X, or without X for each T."""
+        """The outcome's distribution when the treatment is set to T.
+
+        Args:
+            X: Covariates, for a distribution for each row. Leave them out for the population's.
+            T: The treatment. Give several for one distribution each, or with X one for each row.
+
+        Returns:
+            An object with scipy's `mean`, `std`, `pdf`, `logpdf`, `cdf`, `ppf` and `interval`.
+
+        Example:
+            low, high = PartialGraph().fit(y, t, X=x).law(x, T=1).interval(0.9)
+        """
         t = self._level(T, 1)
         if X is None:
             return self._overall(t)
         return _joined(self._reader()(self._queries(self._inputs(X), t)))
 
     def masked_law(self, *, T: Any) -> BarLaw:
-        """The network's own answer for each T when it is shown no covariates."""
+        """As `law` without X, but the network itself must average over the covariates.
+
+        This is for studying the network, and can understate a strongly confounded effect.
+
+        Args:
+            T: One treatment, or several for one distribution each.
+
+        Example:
+            means = PartialGraph().fit(y, t, X=x).masked_law(T=[0, 1]).mean()
+        """
         return _joined(self._reader(masked=True)(self._queries(None, self._level(T, 1))))
 
     def effect(self, X: Any = None, *, T0: Any = None, T1: Any = None) -> Float[np.ndarray, " row"]:
-        """The change in the mean. For a dose without T0 and T1: per unit, over its mean ± 1 sd."""
+        """For each row, the change in the mean outcome when the treatment goes from T0 to T1.
+
+        For a dose without either, the effect is per unit, over its mean ± 1 standard deviation.
+
+        Args:
+            X: The rows' covariates. Leave them out for the effect in the whole population.
+            T0: The treatment to compare with, by default the control.
+            T1: The treatment whose effect is wanted, by default the treated arm.
+
+        Example:
+            effects = model.effect(x, T0=0, T1=1)
+        """
         levels, (centre, spread) = (self._level(T0, 0), self._level(T1, 1)), self._kept.dose
         is_per_unit = self._fitted.arms is None and T0 is None and T1 is None
         before, after = self._means(

@@ -50,10 +50,21 @@ def under_knowledge(
 
 
 def intervention_gap(prior: Prior, n_worlds: int = 1000, seed: int = 0) -> pd.DataFrame:
-    """For each world, the outcome when a high treatment is seen against when it is set.
+    """For each world of a prior, how far setting a high treatment differs from observing one.
 
-    `p` is of the Kolmogorov-Smirnov test on 500 rows of each, of which the high half counts, and
-    `wasserstein` is in standard deviations of the outcome.
+    Each world gives 500 rows of each kind, and the half with the higher treatment is compared.
+
+    Args:
+        prior: The distribution of worlds.
+        n_worlds: How many worlds to draw.
+        seed: The seed of the worlds.
+
+    Returns:
+        A row for each world. `p` is the Kolmogorov-Smirnov test's p-value for the two sets of
+        outcomes, and `wasserstein` is their distance, in standard deviations of the outcome.
+
+    Example:
+        print(intervention_gap(evtype.Prior(), n_worlds=20)["wasserstein"].mean())
     """
     config = TaskConfig(rows=(500, 500), queries=500, cells=10**9, anywhere=0)
     stream = TaskStream(prior=prior, config=config, seed=seed, n_tasks=4, domain="test")
