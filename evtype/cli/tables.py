@@ -15,8 +15,13 @@ from evtype.errors import EvtypeError
 TableFile = Annotated[Path, Argument(help="A CSV, TSV, Parquet, Excel or Stata file.")]
 Treatment = Annotated[str, Option(help="The column of the treatment.")]
 Outcome = Annotated[str, Option(help="The column of the outcome.")]
-Sheet = Annotated[str | None, Option(help="The sheet of a workbook, if several would do.")]
-Decimal = Annotated[str | None, Option(help="The decimal mark, if the table leaves it open.")]
+Sheet = Annotated[str | None, Option(help="The sheet to read, if several have the columns.")]
+Decimal = Annotated[
+    str | None, Option(help="The decimal mark, . or , if a number such as 1,250 is ambiguous.")
+]
+Marked = Annotated[
+    str | None, Option(help="The label that marks --experimental rows, if not 1, true or yes.")
+]
 Seed = Annotated[int, Option(help="The seed of every random choice.")]
 
 
@@ -38,16 +43,20 @@ def effect(
     outcome: Outcome,
     covariates: Annotated[
         str | None,
-        Option(help="Required: columns measured before treatment (a,b), none, all, or all,-a."),
+        Option(
+            help="Required. The columns to adjust for, all measured before the treatment: a,b,c or "
+            "none or all. all,-a leaves a out."
+        ),
     ] = None,
     method: Annotated[
         str,
         Option(
-            help="auto, cauchy-ab, gaussian-ab, point-ab, cauchy-s, huber-s, direct, tarnet, "
-            "cfr-mmd, discocate or partial-graph."
+            help="auto suits most tables. cauchy-ab resists outliers, and partial-graph uses "
+            "--knowledge. For comparison: gaussian-ab, point-ab, cauchy-s, huber-s, direct, "
+            "tarnet, cfr-mmd and discocate."
         ),
     ] = "auto",
-    out: opt.OutFile = None,
+    out: Annotated[Path | None, Option(help="A CSV file for each row's effect.")] = None,
     report: Annotated[Path | None, Option(help="An HTML page to write, with plots.")] = None,
     plot: Annotated[Path | None, Option(help="A picture to write: .png, .svg or .pdf.")] = None,
     control: Annotated[str | None, Option(help="The label of the control arm.")] = None,
@@ -55,10 +64,17 @@ def effect(
     target: Annotated[
         str,
         Option(
-            help="Whose effects to average: all, treated, or overlap (rows open to either arm)."
+            help="Whose effects to average: all, treated, or overlap, which favours the rows that "
+            "could have been in either arm."
         ),
     ] = "all",
-    by: Annotated[str | None, Option(help="A column whose subgroups each get an average.")] = None,
+    by: Annotated[
+        str | None,
+        Option(
+            help="Subgroups that each get an average effect: a column, a threshold such as "
+            "'age>60', or several of these, as in 'sex,age>60'."
+        ),
+    ] = None,
     cluster: Annotated[
         str | None, Option(help="A column that labels groups of dependent rows, such as schools.")
     ] = None,
@@ -66,27 +82,35 @@ def effect(
     experimental: Annotated[
         str | None,
         Option(
-            help="A column with 1, true or yes in randomised rows, to weigh them against the rest."
+            help="A column with 1, true or yes in the rows of a randomised trial, which "
+            "is then combined with the other, observational rows."
         ),
     ] = None,
-    marked: Annotated[str | None, Option(help="Another label of the experimental rows.")] = None,
+    marked: Marked = None,
     categorical: Annotated[
-        str | None, Option(help="Columns whose numbers are labels (zip,site).")
+        str | None,
+        Option(help="Columns whose numbers are labels, not quantities, such as zip,site."),
     ] = None,
     missing: Annotated[
-        str | None, Option(help="Codes that mean a gap (-999 or age=99), or none if they are real.")
+        str | None,
+        Option(
+            help="Numbers that stand for a missing value, such as -999 or age=99. Give none if "
+            "such numbers are real."
+        ),
     ] = None,
     coupling: Annotated[
         str | None,
         Option(
-            help="independent_noise, shared_noise or independent_tokens: adds each row's chance of "
-            "benefit under that assumption."
+            help="Adds each row's chance of benefit to --out, if its two outcomes have "
+            "shared_noise, independent_noise, or nothing in common (independent_tokens)."
         ),
     ] = None,
     knowledge: Annotated[
         Path | None, Option(help="For partial-graph: a file of statements such as age -> income.")
     ] = None,
-    run: Annotated[str | None, Option(help="For partial-graph: a run of your own.")] = None,
+    run: Annotated[
+        str | None, Option(help="For partial-graph: the folder of a network that you trained.")
+    ] = None,
     sheet: Sheet = None,
     decimal: Decimal = None,
     seed: Seed = 0,
@@ -109,15 +133,19 @@ def ask(
     experimental: Annotated[
         str, Option(help="The column that holds 1, true or yes where the treatment was set.")
     ],
-    covariates: Annotated[str, Option(help="Other columns to show (a,b), all or none.")] = "all",
-    marked: Annotated[str | None, Option(help="Another label of the experimental rows.")] = None,
-    out: opt.OutFile = None,
+    covariates: Annotated[
+        str, Option(help="The other columns to show to the model: a,b or all or none.")
+    ] = "all",
+    marked: Marked = None,
+    out: Annotated[Path | None, Option(help="A CSV file for the curves.")] = None,
     plot: Annotated[Path | None, Option(help="A picture to write: .png, .svg or .pdf.")] = None,
-    n_contexts: Annotated[int, Option(help="Contexts to draw and average.")] = 1024,
+    n_contexts: Annotated[
+        int, Option(help="How many contexts to draw from the rows, and average over.")
+    ] = 1024,
     sheet: Sheet = None,
     decimal: Decimal = None,
     seed: Seed = 0,
     device: opt.Device = "auto",
 ) -> None:
-    """Put your own records before a run, and show its do-curve from each kind of evidence."""
+    """Show a trained model your table, and see which kind of row its answers follow."""
     print(call("ask", locals()))

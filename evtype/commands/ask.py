@@ -44,8 +44,8 @@ def ask(
 ) -> Asked:
     """Show a run the rows of your own table, and read off the effect that it infers from them.
 
-    The run answers three times: from the passive rows, from the experiments, and from both. This is
-    a view of the model. To estimate an effect, use `effect`.
+    The run answers three times: from the passive rows, from the experiments, and from both. This
+    shows how the model behaves. To estimate an effect, use `effect`.
 
     Args:
         run: A run's folder, or a shipped run such as `cured`.
@@ -58,8 +58,8 @@ def ask(
         marked: The label of the experimental rows, if it is none of those three.
         n_contexts: How many contexts to draw from the rows and average over.
         plot: A picture of the curves to write: .png, .pdf or .svg.
-        sheet: The sheet of a workbook, if several would do.
-        decimal: The decimal mark, `.` or `,`, if the table leaves it open.
+        sheet: The sheet of a workbook, if several have the columns.
+        decimal: The decimal mark, `.` or `,`, if the table's numbers could be read either way.
         seed: The seed that draws the contexts.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
 

@@ -8,3 +8,4 @@ from .measurements import Study as Study
 from .measurements import effect_error as effect_error
 from .partial_graph.estimator import PartialGraph as PartialGraph
 from .partial_graph.measure import intervention_gap as intervention_gap
+from .tables.cleaned import read_table as read_table

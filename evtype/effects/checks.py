@@ -1,11 +1,13 @@
-"""Covariates that give away the outcome or the treatment."""
+"""Covariates that give away the outcome or the treatment, or that tell a trial from records."""
 
 import numpy as np
 import pandas as pd
 
+from evtype.effects.tables.names import listing
 from evtype.errors import EvtypeError
 
 MAX_ROWS = 5000  # Of a longer table, evenly spaced rows are looked at first.
+MOST_UNMATCHED = 0.2  # Of a trial's rows. Chance alone puts a few outside the records' range.
 
 
 def _ranks(column: pd.Series, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,10 +48,43 @@ def giveaways(x: pd.DataFrame, t: np.ndarray, y: np.ndarray, names: tuple[str, s
             fault = f"is {names[0]} in other units, so adjusting for it would hide any effect"
             raise EvtypeError(f"Column {name!r} {fault}; {mend}")
         if closeness > 0.995:
-            warnings.append(f"Column {name!r} is nearly {names[0]}. If it is made from it, {mend}")
+            fault = f"is nearly the same as {names[0]}. If it was computed from that outcome"
+            warnings.append(f"Column {name!r} {fault}, {mend}")
         if all(_determines(*_ranks(column.iloc[r], t[r]), is_number) for r in (some, slice(None))):
             warnings.append(
-                f"Column {name!r} determines {names[1]}, so no rows that are alike were treated "
-                f"differently, and no effect can be trusted. If it is no confounder, {mend}"
+                f"Column {name!r} determines {names[1]}, so there are no similar rows to compare "
+                f"between the arms, and no effect can be trusted. If it is not a confounder, {mend}"
+            )
+    return warnings
+
+
+def unmatched(x: pd.DataFrame, is_trial: np.ndarray) -> list[str]:
+    """Refuse a covariate in which no record is like any trial row, and warn if many have none.
+
+    The records' average would be an extrapolation, whose error its interval does not count.
+    """
+    warnings = []
+    for name, column in x.items():
+        trial, records = column[is_trial].dropna(), column[~is_trial].dropna()
+        mend = "give it one name, one unit and one set of labels in both, or leave it out."
+        if trial.empty != records.empty:
+            which = "row of the trial" if trial.empty else "record"
+            raise EvtypeError(
+                f"Column {name!r} is missing in every {which}, so the trial and the records "
+                f"cannot be compared; {mend}"
+            )
+        if column.dtype == float:
+            is_outside = ~trial.between(records.min(), records.max())
+            own, other = (f"{each.min():g} to {each.max():g}" for each in (trial, records))
+        else:
+            is_outside = ~trial.isin(records)
+            own, other = (listing(sorted(each.unique())) for each in (trial, records))
+        fault = f"Column {name!r} has {own} in the trial, and {other} in the records"
+        if len(trial) and is_outside.all():
+            raise EvtypeError(f"{fault}, so the two cannot be compared; {mend}")
+        if is_outside.mean() > MOST_UNMATCHED:
+            warnings.append(
+                f"{fault}, so {is_outside.mean():.0%} of the trial's rows have no record like "
+                f"them, and the records' interval is too narrow. If that is a slip, {mend}"
             )
     return warnings

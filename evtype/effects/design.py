@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 from pandas.api.types import is_numeric_dtype
 from torch import Tensor
 
+from evtype.effects.tables.cells import YES_OR_NO
 from evtype.effects.tables.names import listing
 from evtype.errors import EvtypeError
 from evtype.settings import Settings
@@ -93,8 +94,9 @@ class Design(Settings):
         design = cls(columns=tuple(Column.of(name, varied[name], n_ramps) for name in varied))
         if design.n_plain > MAX_INPUTS or design.n_inputs * len(table) > MAX_NUMBERS:
             raise EvtypeError(
-                f"The covariates make {design.n_inputs:,} inputs for {len(table):,} rows. The "
-                f"limits are {MAX_INPUTS:,} inputs and {MAX_NUMBERS:,} numbers; use fewer."
+                f"Once encoded, the covariates are {design.n_inputs:,} inputs for {len(table):,} "
+                f"rows. The limits are {MAX_INPUTS:,} inputs and {MAX_NUMBERS:,} numbers in all; "
+                "use fewer covariates, labels or rows."
             )
         return design
 
@@ -115,6 +117,15 @@ class Design(Settings):
         return np.repeat(
             [kinds + [RAMP] * len(kinds), range(len(sizes))], np.array(sizes, int), 1
         ).astype(int)
+
+    def respelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Where the fit had yes and no, new rows may say so in other ways, such as Y or 1."""
+        table = table.copy(deep=False)
+        for column in self.columns:
+            if {"yes", "no"} <= (known := {*column.levels, column.reference}):
+                others = {word: usual for word, usual in YES_OR_NO.items() if word not in known}
+                table[column.name] = table[column.name].astype(object).replace(others)
+        return table
 
     def require_seen(self, table: pd.DataFrame) -> None:
         for column in (column for column in self.columns if column.levels):

@@ -13,7 +13,7 @@ from jaxtyping import Float
 from pydantic import Field
 from torch import Tensor
 
-from evtype.effects.checks import giveaways
+from evtype.effects.checks import giveaways, unmatched
 from evtype.effects.default.crossfit import doubly_robust
 from evtype.effects.default.scores import Average, Means, Scores, Target
 from evtype.effects.design import Design, Units
@@ -59,7 +59,7 @@ class Fitted(Settings):
         table = as_covariates(X, self.covariates, [c.name for c in design.columns if c.levels])
         for name, codes in self.gap_codes.items():
             table[name] = table[name].mask(table[name].isin([*codes, *map(shown, codes)]))
-        design.require_seen(table)
+        design.require_seen(table := design.respelled(table))
         return table
 
     def memberships(self, level: Any) -> Float[np.ndarray, "... level"]:
@@ -67,7 +67,9 @@ class Fitted(Settings):
             return np.eye(len(self.arms or ()))[level]
         if not np.all((level >= self.dose.span[0]) & (level <= self.dose.span[1])):
             low, high = self.dose.span
-            raise EvtypeError(f"The fitted doses run from {low:g} to {high:g}; give one of those.")
+            raise EvtypeError(
+                f"The fitted doses run from {low:g} to {high:g}; give one in between."
+            )
         return self.dose(level)
 
 
@@ -155,16 +157,29 @@ class Saved:
         Example:
             model = Stack.load("model.safetensors")
         """
-        fault = f"{path} is not a whole file saved by an estimator; give one, or fit again."
+        fault = f"{path} is not a whole file saved by an estimator; check the path, or fit again."
         tensors, notes = load_checkpoint(Path(path), fault)
-        if notes.get("is") != FILE_MARK:
+        if notes.get("is") != FILE_MARK or "class" not in notes:
             raise EvtypeError(fault)
         if notes["class"] != cls.__name__:
             raise EvtypeError(f"{path} holds a {notes['class']}; load it with that class.")
-        given = notes["parameters"]
-        estimator = cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in given.items()})
-        estimator.fitted_, estimator.tensors_ = Fitted.parse(notes["fitted"], path), tensors
+        try:
+            given = notes["parameters"]
+            estimator = cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in given.items()})
+            estimator.fitted_, estimator.tensors_ = Fitted.parse(notes["fitted"], path), tensors
+            # Parts that do not fit together are found now, and not in the middle of some work.
+            estimator._try_out(pd.DataFrame(np.nan, [0], list(estimator.fitted_.covariates)))
+        except EvtypeError:
+            raise
+        except Exception as error:  # Torch, LightGBM and NumPy each have exceptions of their own.
+            raise EvtypeError(
+                f"{path} is not an estimator as this version of evtype saves one; load it with "
+                "the version that saved it, or fit again."
+            ) from error
         return estimator
+
+    def _try_out(self, row: pd.DataFrame) -> None:
+        raise NotImplementedError
 
 
 def _plain(value: Any) -> Any:
@@ -190,6 +205,9 @@ class EffectEstimator(Saved):
 
     def _effect(self, x: Float[Tensor, "row input"]) -> Float[np.ndarray, " row"]:
         raise NotImplementedError
+
+    def _try_out(self, row: pd.DataFrame) -> None:
+        self.effect(row, T1=self._fitted.arms[1] if self._fitted.arms else None)
 
     def fit(
         self,
@@ -227,9 +245,10 @@ class EffectEstimator(Saved):
             raise EvtypeError("Only the default method, Stack, takes W or experimental; use it.")
         more = {"sample_weight": sample_weight, "groups": groups, "experimental": experimental}
         sample = self._sample(Y, T, X, inference, W=W, **more)
-        for warning in sample.warnings:
+        self._become(self._fit([sample], inference, progress)[0])
+        for warning in self._fitted.warnings:
             warnings.warn(warning, TableWarning, stacklevel=2)
-        return self._become(self._fit([sample], inference, progress)[0])
+        return self
 
     def fit_each(
         self, tables: Sequence[tuple[Any, Any, Any]], inference: str | None = "auto"
@@ -248,6 +267,8 @@ class EffectEstimator(Saved):
     def _sample(self, Y: Any, T: Any, X: Any, inference: str | None, **more: Any) -> Sample:
         require_one_of("inference", inference, ["auto", None])
         require_one_of("target", self.target, choices(Target))
+        if not isinstance(self.random_state, int | np.integer):
+            raise EvtypeError(f"The seed is {self.random_state!r:.40}; give a whole number.")
         _Seeded(random_state=self.random_state)
         roles = self.control, self.treated, self.takes_doses, self.is_general
         sample = replace(as_sample(Y, T, X, *roles, **more), target=self.target)
@@ -257,13 +278,13 @@ class EffectEstimator(Saved):
             raise EvtypeError(f"{asked} needs two arms; name them with --control and --treated.")
         if is_fused and (self.target != "all" or sample.modifiers is not None):
             raise EvtypeError(
-                "With --experimental the target is the experiments' rows, and all covariates go in "
-                "X; leave the target and W out."
+                "With --experimental, the average is over the trial's rows, and the effect may "
+                "vary with every covariate; leave out --target, and in Python give no W."
             )
         sample = self._prepared(sample)
-        return replace(
-            sample, warnings=tuple(giveaways(sample.x, sample.t, sample.y, sample.names))
-        )
+        found = giveaways(sample.x, sample.t, sample.y, sample.names)
+        found += unmatched(sample.x, sample.is_experiment) if is_fused else []
+        return replace(sample, warnings=tuple(found))
 
     def _fit(
         self, samples: Sequence[Sample], inference: str | None, progress: Progress
@@ -290,7 +311,7 @@ class EffectEstimator(Saved):
             arms=sample.arms,
             dose=sample.dose if self.is_general else None,
             notes=sample.notes + fitted.notes,
-            warnings=sample.warnings,
+            warnings=sample.warnings + fitted.warnings,
             rows_hash=self.is_general and is_plain and _hash(sample.x[list(sample.covariates)]),
         )
         return copy
@@ -315,7 +336,7 @@ class EffectEstimator(Saved):
             return usual if label is None else np.asarray(label, float).squeeze()
         known = pd.Series(arms, name="T")
         given = pd.Series(np.ravel(label))
-        levels = given.map({x: arms.index(find_label(known, x, "arm's")) for x in given.unique()})
+        levels = given.map({x: arms.index(find_label(known, x, "arm")) for x in given.unique()})
         return levels.to_numpy().squeeze()
 
     def _contrast(self, T0: Any, T1: Any) -> Float[np.ndarray, "... level"]:
@@ -395,8 +416,9 @@ class EffectEstimator(Saved):
             )
         if (average := self._average(X, T0, T1)) is None:
             raise EvtypeError(
-                "With these arguments ate is a mean of predictions, which has no interval. Leave X "
-                "out, and give one T0 and T1, for the average over the fitted rows."
+                "With these arguments, ate is a mean of predictions, which has no interval. For "
+                "the average over the fitted rows, leave X out, and give one T0 and one T1. For a "
+                "subgroup's average and interval, give by= to evtype.effect."
             )
         return average.interval(alpha)
 

@@ -64,8 +64,8 @@ def effect_error(estimated: Float[np.ndarray, " row"], study: Study) -> dict[str
     """
     if study.truth_layer == "trial" or study.effects is None:
         raise EvtypeError(
-            "No row's true effect is known here, so there is no effect error. Measure the factual "
-            "fit, the average effect or a policy's value instead."
+            "No row's true effect is known in this study, so there is no effect error. To compare "
+            "models on a trial, use trial_protocol."
         )
     estimated, true = np.ravel(estimated), np.ravel(study.effects)
     if estimated.shape != true.shape:

@@ -12,7 +12,8 @@ from evtype.effects.abduction.abhte import ABHTE, BASELINES, Baseline
 from evtype.effects.abduction.discocate import DiscoCATE
 from evtype.effects.default.stack import Stack
 from evtype.effects.estimator import EffectEstimator
-from evtype.effects.tables.names import shown
+from evtype.effects.sample import Sample
+from evtype.effects.tables.names import Label, shown
 from evtype.results import CsvOutput
 
 
@@ -26,7 +27,7 @@ def _partial_graph(**parameters: Any) -> EffectEstimator:
 EFFECTS = CsvOutput.of(
     "row",
     "arm,effect,median_effect,robust_effect,if_control,if_treated,effect_scale,"
-    "benefit_probability,in_fit,propensity,file_row",
+    "benefit_probability,in_fit,propensity,file_row,in_trial,subgroup",
 )
 ESTIMATORS: dict[str, Callable[..., EffectEstimator]] = {
     "auto": Stack,
@@ -38,6 +39,22 @@ ESTIMATORS: dict[str, Callable[..., EffectEstimator]] = {
 # The name of the rows' column, for the methods that do not contrast means.
 COLUMNS = dict.fromkeys(["cauchy-ab", "point-ab", "cauchy-s", "direct"], "median_effect")
 COLUMNS["huber-s"] = "robust_effect"
+
+
+def _as_cell(label: Label) -> str:
+    """A spreadsheet would run a label that starts like a formula."""
+    return "'" * (isinstance(label, str) and label.startswith(tuple("=+-@"))) + shown(label)
+
+
+def with_groups(rows: pd.DataFrame, sample: Sample, subgroups: pd.Series | None) -> pd.DataFrame:
+    """Mark the trial's rows, and the subgroup in whose average each row counts."""
+    place = rows["row"] - 1
+    if sample.is_experiment is not None:
+        rows = rows.assign(in_trial=place.isin(sample.averaged))
+    if subgroups is not None:
+        names = pd.Series(subgroups.map(_as_cell).to_numpy(object), sample.averaged)
+        rows = rows.assign(subgroup=place.map(names))
+    return rows
 
 
 def effect_rows(estimator: EffectEstimator, x: pd.DataFrame, coupling: str | None) -> pd.DataFrame:
@@ -55,9 +72,8 @@ def effect_rows(estimator: EffectEstimator, x: pd.DataFrame, coupling: str | Non
         has_locations = isinstance(estimator, ABHTE | Baseline)
         outcomes = np.array([estimator.location(x, T=arm) for arm in arms if has_locations])  # type: ignore[attr-defined]
     for level, part in enumerate(parts, 1):
-        if len(arms) > 2:  # A spreadsheet would run a label that starts like a formula.
-            is_formula = isinstance(arms[level], str) and shown(arms[level])[0] in "=+-@"
-            part.insert(1, "arm", "'" * is_formula + shown(arms[level]))
+        if len(arms) > 2:
+            part.insert(1, "arm", _as_cell(arms[level]))
         if arms and len(outcomes):
             part["if_control"], part["if_treated"] = outcomes[0], outcomes[level]
         if coupling and isinstance(estimator, ABHTE):
@@ -70,6 +86,5 @@ def effect_rows(estimator: EffectEstimator, x: pd.DataFrame, coupling: str | Non
             part["benefit_probability"] = ndtr(part["effect"] / part["effect_scale"])
         part["in_fit"] = sample.used
         if estimator.scores_ and arms:
-            scored = np.flatnonzero(sample.used)[sample.scored]
-            part.loc[scored, "propensity"] = estimator.scores_.chance[:, level]
+            part.loc[sample.averaged, "propensity"] = estimator.scores_.chance[:, level]
     return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)

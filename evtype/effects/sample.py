@@ -101,6 +101,11 @@ class Sample:
         return slice(None) if self.is_experiment is None else self.is_experiment
 
     @property
+    def averaged(self) -> Int[np.ndarray, " row"]:
+        """The same rows, by their places in the table that was given."""
+        return np.flatnonzero(self.used)[self.scored]
+
+    @property
     def kept_apart(self) -> Int[np.ndarray, " row"]:
         """What folds keep whole: clusters, unless a covariate names them and must be learned."""
         n_clusters = len(np.unique(self.cluster))
@@ -145,7 +150,10 @@ def as_column(given: Any, name: str) -> pd.Series:
 
 
 def as_table(given: Any, name: str) -> pd.DataFrame:
-    return typed(frame := as_frame(given, name), labels=coded(frame))
+    table = typed(frame := as_frame(given, name), labels=coded(frame))
+    for label, column in table.select_dtypes(exclude="number").items():
+        table[label] = one_spelling(column)
+    return table
 
 
 def as_covariates(given: Any, names: Sequence[str], labels: Collection[str]) -> pd.DataFrame:
@@ -158,7 +166,9 @@ def as_covariates(given: Any, names: Sequence[str], labels: Collection[str]) -> 
     was_array = list(names) == [f"X{n}" for n in range(len(names))]
     if names and (was_array or not isinstance(given, pd.DataFrame)):
         if frame.shape[1] != len(names):
-            raise EvtypeError(f"X has {frame.shape[1]} columns; give the {len(names)} of fitting.")
+            raise EvtypeError(
+                f"X has {frame.shape[1]} columns, and the fit had {len(names)}. Give those."
+            )
         frame.columns = list(names)
     if absent := [name for name in names if name not in frame]:
         raise no_column(absent[0], list(frame.columns))
@@ -171,7 +181,9 @@ def require_aligned(*parts: Any) -> None:
         raise EvtypeError(f"The inputs have {sorted(lengths)} rows; give each the same rows.")
     indexes = [p.index for p in parts if isinstance(p, pd.Series | pd.DataFrame)]
     if any(not i.equals(indexes[0]) and set(i) == set(indexes[0]) for i in indexes):
-        raise EvtypeError("The inputs have the same index in different orders; sort them alike.")
+        raise EvtypeError(
+            "The inputs have the same index in different orders; put them in one order."
+        )
 
 
 def _arms(treatment: pd.Series, control: Any, treated: Any, doses: bool, several: bool) -> Any:
@@ -189,7 +201,7 @@ def _require_enough(rows: np.ndarray, cluster: np.ndarray, which: str) -> None:
     if (count := rows.sum()) < MIN_PER_ARM:
         raise EvtypeError(
             f"Only {count} rows have {which} and an outcome, and each arm needs {MIN_PER_ARM}; "
-            "give more, with one row for each unit."
+            "give more rows, with one for each unit."
         )
     if (count := len(np.unique(cluster[rows]))) < MIN_CLUSTERS:
         raise EvtypeError(
@@ -225,22 +237,27 @@ def as_sample(
     t = treatment.map({label: n for n, label in enumerate(arms)}) if arms else treatment
     t, weight, cluster = t.to_numpy(float), np.ones(len(y)), np.arange(len(y))
     left_out = {
-        f"have no {outcome.name}": np.isnan(y),
-        f"have no {treatment.name}": treatment.isna(),
+        f"have no value of {outcome.name!r}": np.isnan(y),
+        f"have no value of {treatment.name!r}": treatment.isna(),
         "are in other arms": np.isnan(t),
     }
     if sample_weight is not None:
         column = as_column(sample_weight, "sample_weight")
         if column.dtype != float or (column < 0).any():
             raise EvtypeError(f"The weights in {column.name!r} must be numbers of 0 or more.")
-        left_out[f"have no {column.name} above 0"] = ~((weight := column.to_numpy()) > 0)
+        left_out[f"have no weight above 0 in {column.name!r}"] = ~(
+            (weight := column.to_numpy()) > 0
+        )
     if groups is not None:
         frame = as_frame(groups, "groups")
         cluster = typed(frame, labels=frame.columns).iloc[:, 0].cat.codes.to_numpy()
-        left_out[f"have no {frame.columns[0]}"] = cluster < 0
+        left_out[f"have no value of {frame.columns[0]!r}"] = cluster < 0
     if experimental is not None:
         marks = experiment_marks(as_column(experimental, "experimental"))
-        left_out[f"have no {marks.name}"], experimental = marks.isna(), marks.to_numpy() == 1
+        left_out[f"have no value of {marks.name!r}"], experimental = (
+            marks.isna(),
+            marks.to_numpy() == 1,
+        )
     used, notes = np.ones(len(y), bool), [coding] if coding else []
     for why, rows in left_out.items():
         if count := (used & np.asarray(rows)).sum():
@@ -256,7 +273,7 @@ def as_sample(
         if (rows & ~experimental).any() or not (used & ~experimental).any():
             _require_enough(rows & ~experimental, cluster, f"{which} in the records")
     if used.sum() < MIN_WHOLE:
-        raise EvtypeError(f"Only {used.sum()} rows are whole; give {MIN_WHOLE} or more.")
+        raise EvtypeError(f"Only {used.sum()} rows can be fitted; give {MIN_WHOLE} or more.")
     _require_enough(used, cluster, f"a {treatment.name}")
     for column, values in [(outcome, y), (treatment, t)]:
         if np.ptp(values[used]) == 0:
@@ -266,8 +283,8 @@ def as_sample(
         if column.isna().all() or (column == column.iloc[0]).all():
             notes.append(f"Column {name!r} never varies, and is left out.")
         elif count := column.isna().sum():
-            kept = "they are kept, with the gap marked"
-            notes.append(f"Column {name!r} is missing in {count:,} rows; {kept}.")
+            kept = "they are kept, with an indicator that it is missing"
+            notes.append(f"Column {name!r} is missing in {count:,} of the fitted rows; {kept}.")
     names, weight = (str(outcome.name), str(treatment.name)), weight[used] / weight[used].mean()
     return Sample(
         *(y[used], t[used], x, arms, used, names, tuple(notes)),

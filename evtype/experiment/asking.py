@@ -42,16 +42,19 @@ def unlike_training(config: LabRunConfig, records: TableRecords, n_variables: in
     clipped, n_added = config.prompt.clipped(scaled).mean(), n_variables - len(scaled)
     skew = np.mean((y - y.mean()) ** 3) / y.std() ** 3
     checks = [
-        (new, f"it never met contexts like those of: {', '.join(new)}"),
-        (n_added, f"noise fills {n_added} of its {n_variables} variables"),
-        (records.is_binary, "the treatment is binary, where its probes were mostly continuous"),
+        (new, f"it was not trained on these kinds of context: {', '.join(new)}"),
+        (
+            n_added,
+            f"noise fills {n_added} of its {n_variables} variables, as the table has too few",
+        ),
+        (records.is_binary, "the treatment is binary, but was mostly continuous in training"),
         (pile > 0.1 and len(y) > 20, f"{pile:.0%} of outcomes share one value"),
         (abs(skew) > 1, f"the outcome is skewed ({skew:+.1f})"),
-        (clipped > 0.002, f"{clipped:.1%} of values lie beyond its numbers, and were clipped"),
+        (clipped > 0.002, f"{clipped:.1%} of values are outside its range, and were clipped"),
         (
             explained < 0.1,
-            f"the treatment explains {explained:.0%} of the outcome in the experiments, so a few "
-            "rows show little and the model will understate the effect",
+            f"the treatment explains {explained:.0%} of the outcome's variance in the experiments, "
+            "so a few rows show little and the model will understate the effect",
         ),
     ]
     return [text for applies, text in checks if applies]

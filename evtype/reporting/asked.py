@@ -38,7 +38,7 @@ class Asked:
         if seen is None or np.isnan(seen.value):
             return f"{self.treatment} does not vary among passive rows, so they cannot disagree."
         if not self.disagree:
-            return "The passive rows and the experiments agree, within sampling error or a fifth."
+            return "The passive rows and the experiments agree, within sampling error or 20%."
         if seen.value * done.value > 0:
             return (
                 "The passive rows and the experiments disagree on the slope's size, not its sign."
@@ -58,7 +58,7 @@ class Asked:
         )
 
     def __str__(self) -> str:
-        lines = [f"Expected {self.outcome} when {self.treatment} is set:"]
+        lines = [f"Expected {self.outcome} at each value that {self.treatment} is set to:"]
         for name, curve in self.curves.groupby("evidence", sort=False):
             points = zip(curve["treatment"], map(amount, curve["outcome"]), strict=True)
             lines.append(f"  {name}: " + ";  ".join(f"{x:.4g}: {y.lstrip('+')}" for x, y in points))

@@ -1,4 +1,4 @@
-"""The do-curves that `evtype ask` found."""
+"""The outcome against the treatment, as `evtype ask` found it."""
 
 import pandas as pd
 from matplotlib.figure import Figure

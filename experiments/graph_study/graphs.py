@@ -284,7 +284,7 @@ def refusals(lab):
         try:
             PartialGraph(UNCONFOUNDED, run_of(lab, "shipped")).fit(y, t, X=x, inference=None)
         except evtype.EvtypeError as error:
-            assert "out of its depth" in str(error)
+            assert "predicts this table poorly" in str(error)
             return True
         return False
 

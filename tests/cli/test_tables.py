@@ -55,7 +55,12 @@ def test_rows_and_columns_that_are_not_fitted_are_each_counted_once():
     table = stones().astype(object).assign(ward="a")
     table.iloc[:3, 1] = table.iloc[2:4, 2] = None
     found = evtype.effect(table, covariates="ward", method="tarnet", **ROLES)
-    for words in ("2 rows have no cured", "2 rows have no drug", "'ward' never varies", "case, id"):
+    for words in (
+        "2 rows have no value of 'cured'",
+        "2 rows have no value of 'drug'",
+        "'ward' never varies",
+        "case, id",
+    ):
         assert words in str(found)
     assert found.rows["in_fit"].tolist() == [False] * 4 + [True] * 396
     asked = evtype.ask(

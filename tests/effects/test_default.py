@@ -11,8 +11,10 @@ from sklearn.base import clone
 import evtype
 from evtype import EvtypeError
 from evtype.effects import ABHTE, Stack, effect_error
-from evtype.effects.default import crossfit
+from evtype.effects.checks import unmatched
+from evtype.effects.default import crossfit, fusion
 from evtype.effects.estimator import TableWarning
+from evtype.effects.sample import as_sample
 from experiments.effects import kinds
 
 N = 1500  # The shortest table that is split only once, which is quickest.
@@ -190,7 +192,7 @@ def test_records_that_have_only_controls():
 
 RNG = np.random.default_rng(0)
 A, T = RNG.normal(size=200), np.arange(200) % 2
-Y = A + T + RNG.normal(size=200)
+Y, Z = A + T + RNG.normal(size=200), np.arange(200) < 100
 
 
 @pytest.mark.parametrize(
@@ -200,7 +202,7 @@ Y = A + T + RNG.normal(size=200)
         ({"log": np.where(A > 1, np.nan, -np.exp(Y))}, {}, "'log' is y in other units"),
         ({"y": Y > 0, "said": np.where(Y > 0, "yes", "no")}, {}, "'said' is y in other units"),
         ({"a": np.where(A > 1, -999, A)}, {}, "--missing=-999"),
-        ({"t": np.resize(list("abc"), 200)}, {}, "Nothing tells the control"),
+        ({"t": np.resize(list("abc"), 200)}, {}, "which arm is the control"),
         ({"t": np.arange(200) % 3}, {"target": "treated"}, "needs two arms"),
         ({"g": np.arange(200) % 8}, {"cluster": "g"}, "Only 4 clusters"),
         ({"w": A}, {"weights": "w"}, "numbers of 0 or more"),
@@ -211,6 +213,14 @@ Y = A + T + RNG.normal(size=200)
         ({}, {"categorical": "y"}, "take it out of --categorical"),
         ({}, {"missing": -999}, "changes nothing"),
         ({}, {"seed": -1}, "random_state"),
+        ({}, {"seed": "0"}, "give a whole number"),
+        ({}, {"method": 1}, "Unknown method"),
+        ({}, {"by": A > 0}, "takes names of columns"),
+        ({"g": np.resize(list("abc"), 200)}, {"by": "g>1"}, "it has labels"),
+        ({"g": np.arange(200) % 8, "h": np.arange(200) % 7}, {"by": "g,h"}, "56 subgroups"),
+        ({"e": Z, "a": np.where(Z, A, np.nan)}, {"experimental": "e"}, "missing in every record"),
+        ({"e": Z, "a": A + 100 * Z}, {"experimental": "e"}, "the two cannot be compared"),
+        ({"e": Z, "g": np.where(Z, "f", "female")}, {"experimental": "e"}, "f in the trial, and"),
     ],
 )
 def test_refusals(columns, options, message):
@@ -228,3 +238,29 @@ def test_a_covariate_that_determines_the_treatment_is_named_and_new_labels_are_r
     for change in ({"ward": 7}, {"sex": "x"}, {"sex": 1}):
         with pytest.raises(EvtypeError, match="which no fitted row had"):
             model.effect(x.assign(**change))
+
+
+def test_a_trial_beside_records_says_which_rows_each_figure_rests_on():
+    smoker = np.where(Z, np.where(A > 0, "1", "0"), np.where(A > 0, "Y", "no"))
+    options = {"experimental": "e", "by": "smoker,age>60"}
+    found = report(t=T, y=Y, e=Z, smoker=smoker, age=np.arange(200) % 67, options=options)
+    assert found.subgroups["group"].tolist()[:2] == [
+        "smoker = no, age <= 60",
+        "smoker = no, age > 60",
+    ]
+    counts = found.rows["subgroup"].value_counts()
+    assert counts.to_dict() == dict(found.subgroups[["group", "rows"]].to_numpy())
+    assert counts.sum() == 100 and np.array_equal(found.rows["in_trial"], Z)
+    for words in ("50 trial rows and 50 records", "Subgroups in the trial", "is too small"):
+        assert words in str(found)
+    new = pd.DataFrame({"smoker": ["yes", "Y", 1], "age": 50})
+    assert np.ptp(found.estimator.effect(new)) == 0
+
+
+def test_a_trial_that_is_partly_unlike_the_records_gets_a_warning():
+    sex = pd.DataFrame({"sex": np.where(A > 0, "m", np.where(Z, "f", "female"))})
+    assert "have no record like them" in unmatched(sex, Z)[0]
+    sample = as_sample(Y, T, None, experimental=Z)
+    chance_of_record = np.where(np.arange(200) < 10, 0.02, 0.5)[:, None]
+    assert fusion.overlap_warnings(sample, chance_of_record)[0].startswith("10% of the trial's")
+    assert not fusion.overlap_warnings(sample, np.full((200, 1), 0.5))

@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from evtype import EvtypeError
 from evtype.effects import ABHTE, Baseline, DiscoCATE, DiscoSCM, PartialGraph
+from evtype.runs.checkpoint import load_checkpoint, save_checkpoint
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"age": RNG.normal(40, 9, 120), "town": RNG.choice(["Bern", "Oslo", "Lima"], 120)})
@@ -55,7 +56,7 @@ def test_missing_values_are_counted():
     assert np.array_equal(model.effect(x), fit(Y[7:], T[7:], x[7:]).effect(x))
     assert np.isfinite(model.effect(x)).all()
     assert (
-        "7 rows have no Y" in model.fitted_.notes[0]
+        "7 rows have no value of 'Y'" in model.fitted_.notes[0]
         and "'age' is missing in 3" in model.fitted_.notes[1]
     )
 
@@ -130,3 +131,15 @@ def test_files_of_other_kinds_are_neither_loaded_nor_replaced(tmp_path):
     )
     with pytest.raises(EvtypeError, match="holds a DiscoSCM"):
         ABHTE.load(tmp_path / "d")
+
+
+def test_a_file_whose_parts_do_not_fit_together_is_refused_on_loading(tmp_path):
+    fit().save(path := tmp_path / "m")
+    tensors, notes = load_checkpoint(path)
+    for parts in [
+        (tensors, notes | {"parameters": {"newer": 1}}),
+        (dict([*tensors.items()][1:]), notes),
+    ]:
+        save_checkpoint(path, *parts)
+        with pytest.raises(EvtypeError, match="as this version of evtype saves one"):
+            ABHTE.load(path)

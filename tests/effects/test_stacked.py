@@ -143,7 +143,7 @@ def boxed(n=1500):
 
 def test_a_table_that_trees_fit_far_better_is_refused_unless_the_check_is_off():
     y, t, x = boxed()
-    with pytest.raises(evtype.EvtypeError, match=r"out of its depth.*--method auto"):
+    with pytest.raises(evtype.EvtypeError, match=r"predicts this table poorly.*--method auto"):
         PartialGraph("no confounding").fit(y, t, X=x, inference=None)
     unchecked = PartialGraph("no confounding", check=False).fit(y, t, X=x, inference=None)
     assert unchecked.fitted_.notes == ()
@@ -154,7 +154,8 @@ def test_a_released_run_still_answers_such_a_table_and_says_so():
     run = Path(__file__).parent.parent / "released/partial_graph"
     model = PartialGraph(run=run).fit(y + 3 * x[:, 0] ** 2, t, X=x[:, :2], inference=None)
     assert (
-        "out of its depth" in model.fitted_.notes[0] and np.isfinite(model.effect(x[:, :2])).all()
+        "predicts this table poorly" in model.fitted_.notes[0]
+        and np.isfinite(model.effect(x[:, :2])).all()
     )
 
 
@@ -163,7 +164,7 @@ def test_the_printed_average_says_whose_it_is_and_the_check_reports_the_noise():
     table = pd.DataFrame({"a": a, "t": coin > 0, "y": 10 * (a + (coin > 0) + noise)})
     roles = {"treatment": "t", "outcome": "y", "covariates": "a"}
     found = evtype.effect(table, **roles, method="partial-graph", knowledge="no confounding")
-    assert "default method's doubly robust figure, and not this model's" in str(found)
+    assert "from the default method and not from this model" in str(found)
     (note,) = (note for note in found.notes if "held-out" in note)
     sizes = [float(word.rstrip(".,")) for word in note.split() if word[0].isdigit()]
     assert sizes == pytest.approx([10 * noise.std()] * 2, rel=0.05)

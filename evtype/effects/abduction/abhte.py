@@ -42,7 +42,7 @@ class _TwoArms(EffectEstimator, Ensemble):
         for sample in samples:
             kind, design = self._kind(sample), Design.of(sample.x)
             units = Units.of(sample.y, robust=kind not in MEAN_BASED)
-            notes = ("Many rows share one outcome, so a contrast of medians may hide the effect.",)
+            notes = ("Many rows share one outcome, so a difference of medians may be zero.",)
             is_misled = sample.is_piled and kind not in MEAN_BASED
             about.append(Fitted(design=design, units=units, kind=kind, notes=notes * is_misled))
             tables.append(rows_of(sample, design, units))
@@ -104,7 +104,7 @@ class _TwoArms(EffectEstimator, Ensemble):
         return self.law(X, T=T).ppf(p)
 
     def _effect_scale(self, X: Any, coupling: str) -> Float[np.ndarray, " row"]:
-        require_one_of("coupling for a model without a token", coupling, ["independent_tokens"])
+        require_one_of("coupling for a baseline", coupling, ["independent_tokens"])
         power = POWER[family_of(self._fitted.kind)]
         scales = (self.law(X, T=arm).kwds["scale"] for arm in self._fitted.arms or ())
         return sum(scale**power for scale in scales) ** (1 / power)
@@ -122,8 +122,8 @@ class _TwoArms(EffectEstimator, Ensemble):
         """
         if coupling is None:
             raise EvtypeError(
-                "The spread of the effect depends on how a unit's two outcomes are tied, which no "
-                f"data can tell; name a coupling: {', '.join(choices(Coupling))}."
+                "The spread of the effect depends on how a unit's two outcomes are related, which "
+                f"no data can show; name a coupling: {', '.join(choices(Coupling))}."
             )
         require_one_of("coupling", coupling, choices(Coupling))
         return self._effect_scale(X, coupling)

@@ -59,6 +59,9 @@ class DiscoSCM(Ensemble):
             return Mixture if fitted.kind == "mixture" else partial(Varying, n_query=n_query)
         return partial(Abduction, belief=fitted.kind, rank=self.rank, n_inputs=n_query)
 
+    def _try_out(self, row: pd.DataFrame) -> None:
+        self.abduct(row)
+
     def fit(self, Y: Any, *, X: Any) -> Self:
         """Learn the outcome's distribution, and return the estimator.
 

@@ -12,7 +12,7 @@ import torch
 
 from evtype.effects.default.crossfit import CrossFit, Setup, Workers, chances, cross_fit
 from evtype.effects.default.members import Levels, Member
-from evtype.effects.default.scores import Average, Scores
+from evtype.effects.default.scores import NEAR_BOUND, POOR_OVERLAP, Average, PerLevel, Scores
 from evtype.effects.sample import Sample
 
 OUTCOME, EFFECT = "(outcome in the records)", "(effect in the records)"
@@ -37,13 +37,29 @@ def trusting(setup: Setup) -> Member:
     return Member(said + line[:, :1], {"line": torch.from_numpy(line)})
 
 
+def chance_of_trial(sample: Sample, workers: Workers) -> PerLevel:
+    """Each row's cross-fitted chance of being a record, and of being in the trial."""
+    source = replace(sample, t=1.0 * sample.is_experiment)
+    return chances(source, workers, Setup.of(source, workers))
+
+
+def overlap_warnings(sample: Sample, joining: PerLevel) -> tuple[str, ...]:
+    """Covariates may set the trial apart together, though none does alone."""
+    share_of_records = np.average(~sample.is_experiment, weights=sample.weight)
+    is_apart = joining[sample.is_experiment, 0] < NEAR_BOUND * share_of_records
+    if (share := is_apart.mean()) <= POOR_OVERLAP:
+        return ()
+    return (
+        f"{share:.0%} of the trial's rows are unlike nearly all records. So the records' average "
+        "rests on extrapolation, its interval is too narrow, and a conflict may be overstated.",
+    )
+
+
 def sources(
-    sample: Sample, trial: Scores, records: CrossFit, workers: Workers
+    sample: Sample, joining: PerLevel, trial: Scores, records: CrossFit, workers: Workers
 ) -> dict[str, Average]:
     """The average from each source, and their gap. An arm that the records lack is the trial's."""
     is_trial, arms = sample.is_experiment, np.unique(sample.t[~sample.is_experiment]).astype(int)
-    source = replace(sample, t=1.0 * is_trial)
-    joining = chances(source, workers, Setup.of(source, workers))
     # One treatment, whose levels are the trial's arms and then the records'.
     q, chance, outcome = np.zeros((3, len(is_trial), 2 + len(arms)))
     chance[:] = np.repeat(joining[:, ::-1] / [2, len(arms)], [2, len(arms)], 1)

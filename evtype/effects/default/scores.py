@@ -19,6 +19,8 @@ Contrast = Float[np.ndarray, " level"]
 # An arm's chance is kept above this part of its share of the rows, which is 0.02 for equal arms.
 # A fixed bound would misweigh a trial in which 1% are treated.
 LEAST_CHANCE = 0.04
+NEAR_BOUND = 1.25 * LEAST_CHANCE
+POOR_OVERLAP = 0.02  # The share of rows near that bound, above which an average is suspect.
 
 
 class Average(Settings):
@@ -110,7 +112,7 @@ class Scores:
     @property
     def share_without_overlap(self) -> float:
         """Of the target, the share whose chance of an arm that it needs is near the lower bound."""
-        is_near_bound = self.chance < 1.25 * LEAST_CHANCE * np.average(self.q, 0, self.weight)
+        is_near_bound = self.chance < NEAR_BOUND * np.average(self.q, 0, self.weight)
         needed = {"treated": 1, "overlap": 0}.get(self.target)
         return float(
             np.average(is_near_bound[:, :needed].any(1), weights=self.weight * self.tilt[0])

@@ -65,7 +65,8 @@ class Stack(EffectEstimator):
         raw = workers.in_chunks(partial(model.raw, state["model"]), table if is_fused else sample.x)
         means, counted = np.array(fit.scores.means().values), own.weight * fit.scores.tilt[0]
         if is_fused:
-            found = fusion.sources(sample, fit.scores, records, workers)
+            joining = fusion.chance_of_trial(sample, workers)
+            found = fusion.sources(sample, joining, fit.scores, records, workers)
             means[1] += found["both"].from_records
         models["model"] = model.centred(raw[:, sample.scored], counted, means)
         design = Design.of(sample.x, 0) if is_fused else fit.setup.design
@@ -73,6 +74,8 @@ class Stack(EffectEstimator):
         fitted = Fitted(
             design=design, units=model.units, average=found.get("both"), sources=found, more=more
         )
+        if is_fused:
+            fitted = fitted.replace(warnings=fusion.overlap_warnings(sample, joining))
         copy = self._keeping(sample, fitted, flatten(state), fit.scores)
         copy.outcomes_ = models["model"].bounded(raw)
         workers.progress("fitting", 3, 3)

@@ -1,4 +1,4 @@
-"""Whether the model is out of its depth on a user's table, judged on held-out rows."""
+"""Whether simpler models predict held-out rows of a user's table clearly better."""
 
 from collections.abc import Callable
 

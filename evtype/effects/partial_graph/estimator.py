@@ -1,5 +1,6 @@
 """The partial-graph model as an estimator. Fitting only stores the table: it learns in context."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -117,9 +118,10 @@ class PartialGraph(EffectEstimator):
         matrix = read_knowledge(knowledge_text(self.knowledge), [treatment, outcome, *sample.x])
         is_later = (matrix[[CAUSE, OUTCOME], 2:] == YES).any(0)
         later = sample.x.columns[is_later]
-        notes = [f"Column {name!r} is known to be downstream, and is left out." for name in later]
+        why = "is known to be downstream of the treatment or the outcome"
+        notes = [f"Column {name!r} {why}, and is left out." for name in later]
         if is_ruled_out := matrix[CAUSE, OUTCOME] == NO:
-            notes += ["The knowledge rules out any effect, so what is left is the model's error."]
+            notes += ["The knowledge rules out any effect, so any that is shown is model error."]
         kept = np.r_[True, True, ~is_later]
         return replace(
             sample,
@@ -132,13 +134,15 @@ class PartialGraph(EffectEstimator):
     def _learn(self, samples: Sequence[Sample]) -> list[tuple[Fitted, Weights]]:
         if self.subsets not in range(1, 10_001):
             raise EvtypeError(f"subsets = {self.subsets!r}; give a whole number from 1 to 10,000.")
+        if not isinstance(self.run, str | os.PathLike):
+            raise EvtypeError(f"run = {self.run!r:.40}; give a run's folder or its name.")
         path, manifest = find_finished(self.run)
         is_graph = model_kind(manifest.settings.get("model")) == "partial_graph"
         trained = GraphRunConfig.parse(manifest.settings, path / MANIFEST) if is_graph else None
         if trained is None or trained.tasks.relation != "ancestry":
             raise EvtypeError(
-                f"{path} is not a partial-graph model trained on ancestry; give one that "
-                "`evtype train --preset partial_graph_stacked` made."
+                f"{path} is not a partial-graph model with tasks.relation = ancestry; give one "
+                "that `evtype train --preset partial_graph_stacked` made."
             )
         require_shapes(path, trained.new_model())
         weights = load_file(path / MODEL / WEIGHTS)
@@ -176,7 +180,7 @@ class PartialGraph(EffectEstimator):
             design=design,
             units=units,
             notes=tuple(notes),
-            average_kind="the default method's doubly robust figure, and not this model's",
+            average_kind="doubly robust, from the default method and not from this model",
             more=_Kept(shape=run.model, dose=dose).model_dump(),
         )
         return fitted, weights | {"/context": rows[picks], "/knowledge": torch.tensor(knowledge)}
@@ -213,10 +217,10 @@ class PartialGraph(EffectEstimator):
         own, plain = (amount(size).lstrip("+") for size in sizes)
         found = (
             f"On held-out rows{where}, the model's root-mean-square error for {sample.names[0]} is "
-            f"{own}, and that of a plain flexible fit is {plain}."
+            f"{own}, and that of linear models and boosted trees is {plain}."
         )
         if worse:
-            found = f"The partial-graph model is out of its depth on this table. {found} {INSTEAD}"
+            found = f"The partial-graph model predicts this table poorly. {found} {INSTEAD}"
         # Runs that read cells were released without the check, and must go on answering.
         if worse and run.model.reads == "hints":
             raise EvtypeError(found)

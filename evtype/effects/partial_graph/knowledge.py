@@ -21,6 +21,7 @@ from evtype.effects.partial_graph.ancestry import CAUSE, OUTCOME, Matrix, closed
 from evtype.effects.tables.names import no_column, spelled
 from evtype.errors import EvtypeError
 from evtype.files import read_text
+from evtype.settings import as_list
 
 MAX_CHARACTERS, MAX_LINE, MAX_PAIRS, MAX_NAMES = 1_000_000, 10_000, 200_000, 500
 StatementKind = Literal["upstream", "not_upstream", "earlier"]
@@ -34,7 +35,7 @@ EVERY_COVARIATE = re.compile(r"(these|the|all)( covariates)?|covariates")
 def knowledge_text(given: str | Sequence[str] | Path) -> str:
     """Statements as they are, or from the file of that name."""
     if not isinstance(given, str | Path):
-        return "\n".join(given)
+        return "\n".join(map(str, as_list(given)))
     if isinstance(given, str) and not os.path.isfile(given):  # noqa: PTH113 (Path raises on long text.)
         return given
     if not Path(given).is_file() or Path(given).stat().st_size > MAX_CHARACTERS:

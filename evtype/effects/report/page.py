@@ -14,6 +14,7 @@ from evtype.effects.report.summary import CONTRASTS, Effects
 from evtype.effects.tables.names import shown
 
 SIZE, MAX_LINES = (4.6, 3.3), 14
+BALANCED = 0.1  # The usual aim for a covariate's difference between the arms.
 
 
 def _legend(axes: Axes) -> None:
@@ -22,24 +23,32 @@ def _legend(axes: Axes) -> None:
 
 def _label_lines(axes: Axes, table: pd.DataFrame, name: str) -> None:
     arms = ", arm " + table["arm"].str[:12] if table["arm"].nunique() > 1 else ""
-    axes.set_yticks(range(len(table)), table[name].str[:30] + arms)
+    axes.set_yticks(range(len(table)), table[name].str[:44] + arms)
     axes.set_ylim(len(table) - 0.5, -0.5)
     axes.axvline(0, color=GREY, zorder=0)
 
 
-def draw_averages(axes: Axes, found: Effects) -> None:
-    overall = found.averages.assign(group=found.averages["source"].astype(object).fillna("all"))
-    groups = found.subgroups.assign(group=lambda own: own["by"].str[:9] + ": " + own["group"])
-    table = pd.concat([overall, groups.dropna(subset="effect")])
+def _draw_intervals(axes: Axes, found: Effects, table: pd.DataFrame) -> None:
     if len(table) > MAX_LINES:
-        axes.set_title(f"Average effect: the first {MAX_LINES} of {len(table)}")
+        axes.set_title(f"{axes.get_title('left') or axes.get_title()}: {MAX_LINES} of {len(table)}")
     table = table[:MAX_LINES]
-    axes.hlines(
-        range(len(table)), table["low"].astype(float), table["high"].astype(float), color=BLUE
-    )
+    axes.hlines(range(len(table)), *table[["low", "high"]].to_numpy(float).T, color=BLUE)
     axes.plot(table["effect"], range(len(table)), "o")
     _label_lines(axes, table, "group")
-    axes.set_xlabel(f"change in mean {found.estimator.sample_.names[0][:30]}, with 95% interval")
+    axes.set_xlabel(f"change in mean {found.estimator.sample_.names[0][:20]}\nwith 95% interval")
+
+
+def draw_averages(axes: Axes, found: Effects) -> None:
+    names = found.averages["source"].astype(object).fillna("all")
+    _draw_intervals(axes, found, found.averages.assign(group=names))
+
+
+def draw_subgroups(axes: Axes, found: Effects) -> None:
+    table = found.subgroups.dropna(subset="effect")
+    names = table["group"].str[:28] + "\n(" + table["rows"].map("{:,}".format) + " rows)"
+    names = names.str.replace("\n", " ") if len(table) > MAX_LINES // 2 else names
+    _draw_intervals(axes, found, table.assign(group=names))
+    axes.set_ylabel(table["by"].iloc[0][:30])
 
 
 def draw_curve(axes: Axes, found: Effects) -> None:
@@ -83,20 +92,24 @@ def draw_balance(axes: Axes, found: Effects) -> None:
     table = found.balance.sort_values("before", key=abs, ascending=False)[:MAX_LINES]
     for when, colour in [("before", VERMILION), ("after", BLUE)]:
         axes.plot(table[when], range(len(table)), "o", color=colour, label=f"{when} adjusting")
-    _label_lines(axes, table, "covariate")
+    _label_lines(axes, table.assign(covariate=table["covariate"].str[:30]), "covariate")
+    for edge in (-BALANCED, BALANCED):
+        axes.axvline(edge, color=GREY, linestyle=":", zorder=0)
     axes.set_xlabel(
-        "correlation with the dose" if len(found.curve) else "gap in standard deviations"
+        "correlation with the dose" if len(found.curve) else "difference in standard deviations"
     )
     _legend(axes)
 
 
 def _panels(found: Effects) -> dict[str, Callable[[Axes, Effects], None]]:
+    where, has_chances = found.where, found.estimator.scores_ and found.curve.empty
     wanted = [
         ("Response to the dose", draw_curve, len(found.curve)),
         ("Average effect", draw_averages, len(found.averages)),
-        ("Each row's effect", draw_effects, True),
-        ("Overlap between the arms", draw_overlap, found.estimator.scores_ and found.curve.empty),
-        ("Balance of the covariates", draw_balance, len(found.balance)),
+        ("Subgroups" + where, draw_subgroups, found.subgroups["effect"].notna().any()),
+        ("Each row's effect" + ", records too" * bool(where), draw_effects, True),
+        ("Overlap" + (where or " between the arms"), draw_overlap, has_chances),
+        ("Balance" + (where or " of the covariates"), draw_balance, len(found.balance)),
     ]
     return {title: draw for title, draw, is_wanted in wanted if is_wanted}
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evtype.effects.default.scores import Average
-from evtype.effects.sample import MAX_ARMS, MIN_CLUSTERS, MIN_PER_ARM
+from evtype.effects.sample import MIN_CLUSTERS, MIN_PER_ARM
 from evtype.effects.tables.names import shown
 
 NUMBERS = ["effect", "low", "high", "standard_error"]
@@ -27,7 +27,9 @@ def averages(estimator: Any) -> pd.DataFrame:
     """A line for each arm but the control; or one for the experiments, the records and both."""
     fitted, scores = estimator.fitted_, estimator.scores_
     lines = [
-        {"source": name} | _numbers(x) for name, x in fitted.sources.items() if name != "conflict"
+        {"source": name, "arm": shown(fitted.arms[1])} | _numbers(average)
+        for name, average in fitted.sources.items()
+        if name != "conflict"
     ]
     for arm, contrast in _arms(estimator) if fitted.average and not lines else ():
         average = fitted.means.contrast(contrast) if fitted.means else fitted.average
@@ -42,30 +44,24 @@ def averages(estimator: Any) -> pd.DataFrame:
     )
 
 
-def subgroups(estimator: Any, by: pd.Series | None) -> pd.DataFrame:
-    """A number with many values is cut at its quartiles. Too small a group gets no figures."""
+def subgroups(estimator: Any, labels: pd.Series | None) -> pd.DataFrame:
+    """`labels` has the subgroup of each averaged row. Too small a group gets no figures."""
     sample, scores, lines = estimator.sample_, estimator.scores_, []
-    if by is not None:
-        by, t = by[sample.used][sample.scored].reset_index(drop=True), sample.t[sample.scored]
-        if by.dtype == float and by.nunique() > MAX_ARMS:
-            quarters = by.groupby(pd.qcut(by, 4, labels=False, duplicates="drop"))
-            named = quarters.transform("min").map("{:.5g} to ".format) + quarters.transform(
-                "max"
-            ).map("{:.5g}".format)
-        else:
-            named = by.astype(object).map(shown)
-        named = named.mask(by.isna(), "(missing)")
-        for name in named[by.sort_values().index].unique():
-            own = (named == name).to_numpy()
-            for level, (arm, contrast) in enumerate(_arms(estimator), 1):
-                sides = [own & (t == k) for k in (0, level)] if arm else [own]
-                least = MIN_PER_ARM * (1 if arm else len(contrast))
-                is_enough = all(
-                    s.sum() >= least and len(set(scores.cluster[s])) >= MIN_CLUSTERS for s in sides
-                )
-                lines.append({"by": by.name, "group": name, "arm": arm, "rows": own.sum()})
-                lines[-1] |= _numbers(scores.means(own).contrast(contrast)) if is_enough else {}
-    return pd.DataFrame(lines, columns=["by", "group", "arm", "rows", *NUMBERS])
+    columns = ["by", "group", "arm", "rows", *NUMBERS]
+    if labels is None:
+        return pd.DataFrame(columns=columns)
+    t = sample.t[sample.scored]
+    for name in labels.cat.categories:
+        own = np.asarray(labels == name)
+        for level, (arm, contrast) in enumerate(_arms(estimator), 1):
+            sides = [own & (t == k) for k in (0, level)] if arm else [own]
+            least = MIN_PER_ARM * (1 if arm else len(contrast))
+            is_enough = all(
+                s.sum() >= least and len(set(scores.cluster[s])) >= MIN_CLUSTERS for s in sides
+            )
+            lines.append({"by": labels.name, "group": name, "arm": arm, "rows": own.sum()})
+            lines[-1] |= _numbers(scores.means(own).contrast(contrast)) if is_enough else {}
+    return pd.DataFrame(lines, columns=columns)
 
 
 def curve(estimator: Any) -> pd.DataFrame:
@@ -84,7 +80,8 @@ def balance(estimator: Any) -> pd.DataFrame:
         x, weight = column.raw(sample.x[column.name][sample.scored]), scores.weight
         names = [f"{column.name} = {level}" for level in column.levels] or [column.name]
         names += [f"{column.name} is missing"] * column.has_gaps
-        x = x - weight @ x / weight.sum()
+        varies = np.ptp(x, axis=0) > 0  # In a trial's rows, some inputs of the records may not.
+        x, names = (x - weight @ x / weight.sum())[:, varies], np.array(names, object)[varies]
         for level, (arm, _) in enumerate(_arms(estimator), 1):
             if arm is None:
                 dose = (scores.q - np.average(scores.q, 0, weight)) @ sample.dose.knots

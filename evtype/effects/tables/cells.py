@@ -15,6 +15,7 @@ MISSING = ["", "na", "n/a", "nan", "null", "<na>", "#n/a", ".", "-", "--", "–"
 # Among numbers and dates these are gaps too. Among words they may be labels.
 MISSING_NUMBER = ["none", "missing", "unknown", "#div/0!", "#value!", "#null!", "#num!", "#ref!"]
 TRUTH: dict = {"no": 0, "n": 0, "false": 0, "0": 0, "yes": 1, "y": 1, "true": 1, "1": 1}
+YES_OR_NO = {word: "yes" if is_yes else "no" for word, is_yes in TRUTH.items()}
 # Full-width letters, odd spaces and the minus sign. Unicode's NFKC would also turn 10² into 102.
 PLAIN = {wide: chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)} | {0x2212: "-"}
 PLAIN |= dict.fromkeys([0xA0, 0x2009, 0x202F, 0x3000], " ") | dict.fromkeys([0, 0x200B, 0xFEFF], "")
@@ -111,9 +112,13 @@ def tidy(column: pd.Series) -> pd.Series:
 
 def one_spelling(column: pd.Series) -> pd.Series:
     """A column that says yes or no in several ways, such as Y, yes and 1, as yes and no."""
-    labels = set(column.dropna().unique())
-    is_mixed = labels <= set(TRUTH) and len(labels) > len(set(map(TRUTH.get, labels)))
-    return column.map(TRUTH).map({0: "no", 1: "yes"}).astype(object) if is_mixed else column
+    if column.dtype == float:
+        return column
+    labels = set(column.dropna().unique()) - set(MISSING_NUMBER)  # Such as unknown, which stays.
+    if not labels <= set(TRUTH) or len(labels) == len(set(map(TRUTH.get, labels))):
+        return column
+    merged = column.astype(object).replace(YES_OR_NO)
+    return merged.astype(object if column.dtype == object else "category")
 
 
 def _refuse(odd: pd.Series, fault: str) -> None:

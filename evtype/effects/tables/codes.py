@@ -1,4 +1,4 @@
-"""Numbers such as -999 that stand for a gap."""
+"""Numbers such as -999 that stand for a missing value."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -63,12 +63,12 @@ def without_codes(table: pd.DataFrame, missing: Any) -> tuple[pd.DataFrame, dict
         for code in codes[name]:
             if count := (is_gap := column.isin([code, shown(code)])).sum():
                 column, unused = column.mask(is_gap), unused - {(name, code), ("", code)}
-                notes.append(f"In column {name!r}, {shown(code)} is a gap in {count:,} rows.")
+                notes.append(f"In column {name!r}, {shown(code)} means missing: {count:,} rows.")
         table[name], odd = column, [*map(shown, suspects(column))]
         if odd and all(code is not None for _, code in own):
             raise EvtypeError(
-                f"Column {name!r} holds {odd[0]}, which looks like a code for a gap. If it is, "
-                f"give --missing={odd[0]}; if it is a real value, give --missing '{name}=none'."
+                f"Column {name!r} holds {odd[0]}, which looks like a code for a missing value. If "
+                f"so, give --missing={odd[0]}; if it is real, give --missing '{name}=none'."
             )
         unused -= {(name, None), ("", None)} if odd else {(name, None)}
     for name, idle in (entry for entry in entries if entry in unused):

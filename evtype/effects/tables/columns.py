@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -11,7 +12,9 @@ from evtype.effects.tables.codes import without_codes
 from evtype.effects.tables.names import find_column, listing, spelled
 from evtype.effects.tables.rows import refuse_totals
 from evtype.effects.tables.sheets import TableLike, read_cells
+from evtype.effects.tables.subgroups import Split
 from evtype.errors import EvtypeError, require_one_of
+from evtype.settings import as_list
 
 ID_NAME = r"(?i:(.*[ _.-])?id|id[ _.-].*|row([ _]?(names?|number))?|unnamed: \d+|#)|.*[a-z]I[Dd]"
 COUNTER = r"(index|counter|serial|obs|case|record|patient|subject|participant|column \d+)?"
@@ -26,14 +29,16 @@ class Columns(NamedTuple):
     covariates: pd.DataFrame
     notes: list[str]
     gap_codes: dict[str, list[float]]
+    splits: list[Split]
 
 
 class Coding(NamedTuple):
-    """Given this, codes are told from quantities: those of labels, and those of gaps."""
+    """What only `effect` is told: which numbers are labels or missing, and how rows are grouped."""
 
     categorical: str | Sequence[str] = ()
     missing: Any = None
     cluster: str | None = None
+    by: str | Sequence[str] = ()
 
 
 def read_columns(
@@ -47,39 +52,51 @@ def read_columns(
     """`named` starts with the treatment and the outcome, in either order. `covariates` is "none",
     or names in a list or joined by commas. After "all", a name is kept and -name is left out."""
     require_one_of("decimal mark", decimal or ".", [".", ","])
-    cells, notes, separator = read_cells(table, named, sheet)
+    cells, notes, separator = read_cells(table, named := list(map(str, named)), sheet)
     cells = cells.set_axis(names := list(map(str, cells.columns)), axis=1)
     if cells.empty:
         raise EvtypeError("The table has a header but no rows; give one with a row for each unit.")
+    splits = [Split.of(each, names) for each in _listed(coding.by, names)] if coding else []
+    n_roles, named = len(named), [*named, *dict.fromkeys(split.column for split in splits)]
     chosen, others = _chosen(names, named, covariates, len(named) if coding is None else 2)
     labels, gap_codes = [], {}  # type: ignore[var-annotated]
     if coding:
         labels = [find_column(name, names) for name in _listed(coding.categorical, names)]
         if odd := [name for name in labels if name not in [*chosen[1:], *others]]:
-            raise EvtypeError(f"Column {odd[0]!r} is no covariate; take it out of --categorical.")
+            raise EvtypeError(
+                f"Column {odd[0]!r} is not a covariate; take it out of --categorical."
+            )
     ids = [name for name in others if name not in labels and _is_identifier(cells[name])]
     chosen += [name for name in others if name not in ids]
-    own, adjusted = cells[list(dict.fromkeys(chosen))], chosen[len(named) :]
+    own = cells[list(dict.fromkeys(chosen))]
+    adjusted = list(dict.fromkeys(chosen[len(named) :] + chosen[n_roles : len(named)]))
     if coding:
-        labels += coded(own) + [find_column(name, names) for name in filter(None, [coding.cluster])]
+        labels += coded(own) + (
+            [] if coding.cluster is None else [find_column(str(coding.cluster), names)]
+        )
     # Semicolons go with decimal commas, so there a point in 1.250 is not taken on trust.
     found = typed(own, decimal, "" if separator == ";" else ".", set(labels) - set(chosen[:2]))
     if coding:
         found, gap_codes, more = without_codes(found, coding.missing)
-        notes += more + [f"Column {n!r} is read as labels." for n in adjusted if n in labels]
-    roles = [one_spelling(found[name]) for name in chosen[: len(named)]]
+        notes += more
+        for name in (name for name in adjusted if found[name].dtype != float):
+            found[name] = one_spelling(found[name])
+            distinct = listing(sorted(found[name].dropna().unique()))
+            notes.append(f"Column {name!r} is read as labels: {distinct}.")
+    roles = [one_spelling(found[name]) for name in chosen[:n_roles]]
     refuse_totals(cells, pd.concat(roles[:2], axis=1))
     roles[1] = roles[1].astype("category") if chosen[1] in labels else roles[1]
-    notes = [f"Read {len(found):,} rows of the columns {listing([*own], 20)}.", *notes]
+    source = "" if isinstance(table, pd.DataFrame) else f" from {Path(table).name}"
+    notes = [f"Read {len(found):,} rows{source}, in the columns {listing([*own], 20)}.", *notes]
     notes += [f"Column {name!r} looks like a row identifier, and is left out." for name in ids]
     if unused := [name for name in names if name not in chosen + ids]:
         notes.append(f"Left out the columns that were not asked for: {listing(unused, 20)}.")
-    return Columns(roles, found[adjusted], notes, gap_codes)
+    return Columns(roles, found[adjusted], notes, gap_codes, splits)
 
 
 def _listed(given: str | Sequence[str], names: list[str]) -> list[str]:
     if not isinstance(given, str):
-        return list(map(str, given))
+        return list(map(str, as_list(given)))
     is_one = spelled(given) in map(spelled, names)
     return [given] if is_one else [name.strip() for name in given.strip(", ").split(",")]
 

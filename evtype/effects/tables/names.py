@@ -77,9 +77,11 @@ def two_labels(column: pd.Series, control: Any = None, treated: Any = None) -> t
     high = None if treated is None else find_label(column, treated, "treated")
     if len(labels) < 2 or (low is not None and low == high):
         gaps = " An empty cell counts as unknown, so write the other arm's label in it."
-        raise EvtypeError(f"Two arms are needed in {where}; give both." + gaps * column.hasnans)
+        raise EvtypeError(
+            f"Two arms are needed in {where}; give rows of both." + gaps * column.hasnans
+        )
     if len(labels) > 2 and None in (low, high):
-        mend = "Name two, as control and treated, or use the default method, which takes more."
+        mend = "Name two with --control and --treated, or use the default method, which takes 20."
         raise EvtypeError(f"There are more than two arms in {where}. {mend}")
     labels.sort(key=lambda x: bool(ON.fullmatch(str(x))) - bool(OFF.fullmatch(str(x))))
     labels.sort(key=lambda x: (x == high) - (x == low))
@@ -92,7 +94,9 @@ def all_labels(column: pd.Series, control: Any = None) -> tuple[Label, ...]:
     controls = [label for label in labels if label == 0 or OFF.fullmatch(str(label))]
     controls = controls if control is None else [find_label(column, control, "control")]
     if len(controls) != 1:
-        raise EvtypeError(f"Nothing tells the control in {where}; name it with --control.")
+        raise EvtypeError(
+            f"It is unclear which arm is the control in {where}; name it with --control."
+        )
     return tuple(sorted(labels, key=lambda label: label != controls[0]))
 
 

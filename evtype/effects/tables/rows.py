@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from evtype.effects.tables.cells import TEXT, matches, tidy
+from evtype.effects.tables.cells import TEXT, TRUTH, matches, tidy
 from evtype.effects.tables.names import find_column, listing, no_column, spelled
 from evtype.errors import EvtypeError
 
@@ -72,7 +72,8 @@ def _footers(cells: pd.DataFrame, pair: list[str]) -> pd.Index:
     is_labelled, is_unit = rows.isin(lone.index), np.ones(len(rows), bool)
     for text in (tidy(cells[name]).reindex(rows) for name in pair):
         arms = text[~is_labelled].dropna().unique()  # A sum of 0s and 1s is not one of two arms.
-        is_unit &= np.array(text.isin(arms) if len(arms) == 2 else text.notna() & ~text.isin(lone))
+        is_two = len(arms) == 2 or (len(arms) > 2 and set(arms) <= set(TRUTH))
+        is_unit &= np.array(text.isin(arms) if is_two else text.notna() & ~text.isin(lone))
     is_below = rows > rows[is_unit & ~is_labelled].max()
     is_total = ~is_unit & rows.isin(lone.index[lone.str.fullmatch(TOTAL)])
     # Min and Max may look like units, but not below a Mean that ends the table.

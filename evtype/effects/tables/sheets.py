@@ -1,6 +1,7 @@
 """Read a user's file into cells, whatever its format."""
 
 import csv
+import os
 import re
 import zipfile
 from collections import Counter
@@ -21,6 +22,8 @@ from evtype.files import read_text
 
 MAX_BYTES, MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10**9, 5_000_000, 5000, 10**8
 MAX_UNPACKED = 5 * 10**8  # Of a workbook, whose every cell becomes a Python object.
+MAX_GRID = 3 * 10**7  # Of a sheet, counting the empty cells between the filled ones.
+FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,6})([0-9]{1,10})"[^/<>]*>')
 DELIMITED, EXCEL = (".csv", ".tsv", ".tab", ".txt", ".dat"), (".xlsx", ".xlsm", ".xls", ".ods")
 HEADER_WITHIN = 100  # Lines.
 TableLike: TypeAlias = str | Path | pd.DataFrame
@@ -29,6 +32,11 @@ CellsRead = tuple[pd.DataFrame, list[str], str]  # The cells, notes on them, and
 
 def read_cells(table: TableLike, wanted: Sequence[str], sheet: str | None = None) -> CellsRead:
     """The table under the header that names every `wanted` column, indexed by row in the file."""
+    if not isinstance(table, str | os.PathLike | pd.DataFrame):
+        raise EvtypeError(
+            f"The table is a {type(table).__name__}; give one file or one DataFrame. To join "
+            "several files, read each with evtype.effects.read_table, and use pandas.concat."
+        )
     suffix = "" if isinstance(table, pd.DataFrame) else (path := Path(table)).suffix.lower()
     if sheet is not None and suffix not in EXCEL:
         raise EvtypeError("The table is not a workbook, so it has no sheets; leave --sheet out.")
@@ -44,8 +52,11 @@ def read_cells(table: TableLike, wanted: Sequence[str], sheet: str | None = None
         if suffix in DELIMITED + EXCEL:
             return _workbook(path, wanted, sheet) if suffix in EXCEL else _delimited(path, wanted)
         cells, notes = _stata(path) if suffix == ".dta" else (_parquet(path), [])
-    except (EvtypeError, MemoryError):
+    except EvtypeError:
         raise
+    except MemoryError:
+        mend = "keep fewer rows or columns, or if it is small, check that it is not damaged"
+        raise EvtypeError(f"There is not enough memory to read {path}; {mend}.") from None
     except Exception as error:  # Each format's library has exceptions of its own.
         said = str(error).strip().partition("\n")[0]
         mend = "mend its path or permissions" if getattr(error, "errno", 0) else "check its format"
@@ -84,12 +95,27 @@ def _stata(path: Path) -> tuple[pd.DataFrame, list[str]]:
     return table, notes
 
 
+def _require_compact(path: Path, xml: bytes) -> None:
+    """A sheet is read as a full grid, so one stray cell far from the table can fill the memory."""
+    n_rows, last = 0, b"A"
+    for cell in FILLED_CELL.finditer(xml):
+        n_rows = max(n_rows, int(cell[2]))
+        last = cell[1] if (len(cell[1]), cell[1]) > (len(last), last) else last
+    if n_rows * sum((letter - 64) * 26**n for n, letter in enumerate(last[::-1])) > MAX_GRID:
+        raise EvtypeError(
+            f"A sheet of {path} reaches column {last.decode()} and row {n_rows:,}, which spans "
+            f"over {MAX_GRID:,} cells; delete any stray cells, or save the table as CSV."
+        )
+
+
 def _workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> CellsRead:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as packed:
             if sum(part.file_size for part in packed.infolist()) > MAX_UNPACKED:
                 limit = f"{MAX_UNPACKED // 10**6} MB once unpacked"
                 raise EvtypeError(f"{path} holds over {limit}; save the sheet as CSV or Parquet.")
+            for part in (name for name in packed.namelist() if "worksheets/" in name):
+                _require_compact(path, packed.read(part))
     with pd.ExcelFile(path, engine="calamine") as book:
         names = [n for n in book.sheet_names if sheet is None or spelled(n) == spelled(sheet)]
         require_one_of("sheet", names[0] if names else sheet, book.sheet_names)
@@ -146,5 +172,7 @@ def _delimited(path: Path, wanted: Sequence[str]) -> CellsRead:
     short = table[table.iloc[:, -1].isna()].fillna("")  # Only a row that ends early has NaN.
     is_optional = separator != " " and len(short) > len(table) / 2
     if not is_optional and len(odd := short.index[short.ne("").sum(axis=1) > 1]):
-        raise EvtypeError(f"Row {odd[0]} has fewer cells than the header; write NA for each gap.")
+        raise EvtypeError(
+            f"Row {odd[0]} has fewer cells than the header; write NA where one is missing."
+        )
     return table, notes, separator

@@ -20,13 +20,13 @@ def experiment_marks(marks: pd.Series, marked: Any = None) -> pd.Series:
 
 def _is_marked(marks: pd.Series, marked: Any) -> pd.Series:
     if marked is not None:
-        return marks == find_label(marks, marked, "experiments'")
+        return marks == find_label(marks, marked, "--marked")
     labels, where = labels_of(marks)
     on = [label for label in labels if label == 1 or ON.fullmatch(str(label))]
     off = [label for label in labels if label == 0 or OFF.fullmatch(str(label))]
     if len(on + off) < len(labels):
         mend = "name their label with --marked, or write 1 for them and 0 for the rest"
-        raise EvtypeError(f"Nothing tells the experiments in {where}; {mend}.")
+        raise EvtypeError(f"It is unclear which rows are experiments in {where}; {mend}.")
     return marks.isin(on)
 
 
@@ -50,12 +50,12 @@ def experiment_rows(
     notes = [note for _, note in coded if note]
     whole = ~np.isnan(values).any(1) & marks.notna().to_numpy()
     if not whole.all():
-        notes.append(f"{(~whole).sum():,} rows have a gap, and are left out.")
+        notes.append(f"{(~whole).sum():,} rows have a missing value, and are left out.")
     values, is_experiment = values[whole], marks.to_numpy()[whole] == 1
     if is_experiment.sum() < MIN_ROWS:
         raise EvtypeError(
             f"The table has {is_experiment.sum() or 'no'} experimental rows, and needs {MIN_ROWS} "
-            f"without gaps. In column {marks.name!r}, write 1 where {pair[0].name} was set; if it "
+            f"complete ones. In column {marks.name!r}, write 1 where {pair[0].name} was set; if it "
             "never was, use `evtype effect`."
         )
     for column, own in [(pair[0], values[is_experiment, 0]), (pair[1], values[:, 1])]:

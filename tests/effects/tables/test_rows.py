@@ -103,7 +103,7 @@ def test_every_row_and_column_is_accounted_for(read):
     found = read(lines, header="Our trial\n\ng,t,y,more")
     assert found.named[0].index.tolist() == [5, 6, *range(9, 31)]
     assert found.notes == [
-        "Read 24 rows of the columns y, t, g.",
+        "Read 24 rows from t.csv, in the columns y, t, g.",
         "Left out 2 rows above the header: 1, 2.",
         "Left out 1 row with nothing in any cell: 7.",
         "Left out 1 row of units of measure: 4.",
