@@ -18,6 +18,7 @@ from evtype.settings import Settings
 
 MIN_PER_ARM, MIN_WHOLE, MIN_CLUSTERS = 10, 20, 5
 MAX_ARMS = 10  # With more values, a number is a dose.
+FARTHEST_DOSE = 20  # Beyond the middle 95% of the doses, in widths of that range.
 # An outcome is piled if one value has this share of all rows, or of one arm's.
 PILED, PILED_IN_ARM = 0.15, 0.4
 
@@ -36,7 +37,14 @@ class Dose(Settings):
         if not (np.diff(np.quantile(t, at)).all() and np.ptp(np.quantile(t, [0.25, 0.75]))):
             t = np.unique(t)
         low, first, third, high = np.quantile(t, [0, 0.25, 0.75, 1])
-        return cls(knots=tuple(np.quantile(t, at)), quartiles=(first, third), span=(low, high))
+        knots = np.quantile(t, at)
+        if max(knots[0] - low, high - knots[-1]) > FARTHEST_DOSE * np.ptp(knots):
+            raise EvtypeError(
+                f"Most doses lie from {knots[0]:.4g} to {knots[-1]:.4g}, but all run from "
+                f"{low:.4g} to {high:.4g}, and one so far out would distort the whole curve; mend "
+                "or remove such rows, or use the dose's logarithm."
+            )
+        return cls(knots=tuple(knots), quartiles=(first, third), span=(low, high))
 
     def __call__(self, t: Any) -> Float[np.ndarray, "... knot"]:
         spline = scipy.interpolate.CubicSpline(self.knots, np.eye(len(self.knots)))

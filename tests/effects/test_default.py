@@ -12,7 +12,7 @@ import evtype
 from evtype import EvtypeError
 from evtype.effects import ABHTE, Stack, effect_error
 from evtype.effects.checks import unmatched
-from evtype.effects.default import crossfit, fusion
+from evtype.effects.default import crossfit, fusion, ridge
 from evtype.effects.estimator import TableWarning
 from evtype.effects.sample import as_sample
 from experiments.effects import kinds
@@ -214,6 +214,7 @@ Y, Z = A + T + RNG.normal(size=200), np.arange(200) < 100
         ({}, {"missing": -999}, "changes nothing"),
         ({}, {"seed": -1}, "random_state"),
         ({}, {"seed": "0"}, "give a whole number"),
+        ({"t": np.r_[1000, A[1:]]}, {}, "would distort the whole curve"),
         ({}, {"method": 1}, "Unknown method"),
         ({}, {"by": A > 0}, "takes names of columns"),
         ({"g": np.resize(list("abc"), 200)}, {"by": "g>1"}, "it has labels"),
@@ -264,3 +265,8 @@ def test_a_trial_that_is_partly_unlike_the_records_gets_a_warning():
     chance_of_record = np.where(np.arange(200) < 10, 0.02, 0.5)[:, None]
     assert fusion.overlap_warnings(sample, chance_of_record)[0].startswith("10% of the trial's")
     assert not fusion.overlap_warnings(sample, np.full((200, 1), 0.5))
+
+
+def test_rounding_in_the_moments_does_not_stop_a_regression():
+    gram = 1e9 * np.array([[1, 1.00005], [1.00005, 1]])
+    assert np.linalg.eigvalsh(ridge._inverse(gram, np.ones(2))).min() > 0

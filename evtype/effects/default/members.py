@@ -141,13 +141,15 @@ def linear(task: Task, doubt: float) -> dict[str, Member]:
     return {name: _member(task, coding @ each) for name, each in zip(names, found, strict=True)}
 
 
-def two_part(task: Task, doubt: float) -> Member:
+def two_part(task: Task, doubt: float) -> Member | None:
     """The chance of any amount, times its size. Rare large amounts barely disturb either."""
     is_some, logs = task.y > 0, np.log(np.where(task.y > 0, task.y, 1))
     chance = linear(replace(task, y=1.0 * is_some, is_chance=True), doubt)["sparse"]
     size = linear(replace(task, y=logs, weight=task.weight * is_some), doubt)["sparse"]
     typical = chance.held_out * np.exp(size.held_out.clip(max=20))
     scale = task.weight @ task.y / (task.weight @ task.at_own(typical))
+    if not scale > 0:  # The weights of a dose's knots can be negative.
+        return None
     size.state["line"][:, 0] += np.log(scale)
     return Member(scale * typical, chance.state | {"log_size": size.state["line"]})
 

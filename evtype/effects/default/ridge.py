@@ -10,6 +10,8 @@ from jaxtyping import Float, Int
 from scipy.special import expit
 from torch import Tensor
 
+from evtype.errors import EvtypeError
+
 if TYPE_CHECKING:
     from evtype.effects.default.members import Task
 
@@ -34,6 +36,17 @@ def _moments(z: Inputs, y: np.ndarray, weight: np.ndarray, rows: np.ndarray) -> 
     return total
 
 
+def _inverse(gram: Float[np.ndarray, "input input"], penalty: np.ndarray) -> np.ndarray:
+    # The floor covers the rounding of the moments, which were summed in single precision. One far
+    # dose can dwarf the other rows, and then needs a higher floor.
+    for floor in (1e-5, 1e-4, 1e-3):
+        inner = torch.from_numpy(gram + np.diag(penalty + floor * gram.diagonal()))
+        factor, failed = torch.linalg.cholesky_ex(inner)
+        if not failed:
+            return torch.cholesky_inverse(factor).numpy()
+    raise EvtypeError("A regression could not be solved; look for extreme values, and mend them.")
+
+
 def _solve(
     moments: Tensor, n: int | None, group: Groups, prior: np.ndarray, doubt: float, steps: int
 ) -> tuple[Float[np.ndarray, " input"], Float[np.ndarray, " input"]]:
@@ -47,9 +60,7 @@ def _solve(
     for _ in range(steps):
         prior = np.where(is_free, 1e3, prior.clip(max=1e3))
         on = np.flatnonzero(is_free | (prior * gram.diagonal() > 0.02))
-        # The floor covers the rounding of the moments, which were summed in single precision.
-        inner = gram[on][:, on] + np.diag(1 / prior[on] + 1e-5 * gram.diagonal()[on])
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky(torch.from_numpy(inner))).numpy()
+        inverse = _inverse(gram[on][:, on], 1 / prior[on])
         line, used = np.zeros((2, len(prior)))
         line[on], used[on] = inverse @ target[on], 1 - inverse.diagonal() / prior[on]
         left = total - line @ target - (line[on] ** 2 / prior[on]).sum()

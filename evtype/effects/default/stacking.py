@@ -81,8 +81,9 @@ def nuisance_members(task: Task) -> dict[str, Member]:
     if task.n_plain:
         members["trees"] = trees(task, members["sparse"], NUISANCE_TREES)
     is_amount = task.y.min() >= 0 and (task.y > 0).sum() >= 30
-    if is_amount and task.q.shape[1] > 1 and not task.is_chance:
-        members["two_part"] = models.two_part(task, NUISANCE_DOUBT)
+    is_outcome = task.q.shape[1] > 1 and not task.is_chance
+    if is_amount and is_outcome and (found := models.two_part(task, NUISANCE_DOUBT)):
+        members["two_part"] = found
     return members
 
 
