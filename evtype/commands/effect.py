@@ -124,7 +124,7 @@ def effect(
 
     roles = {"groups": cluster, "sample_weight": weights, "experimental": experimental}
     roles = {role: name for role, name in roles.items() if name is not None}
-    named = [outcome, treatment, *roles.values()]
+    named = [outcome, treatment, *map(str, roles.values())]
     coding = Coding(categorical, missing, cluster, () if by is None else by)
     (y, t, *others), x, notes, gap_codes, splits = read_columns(
         table, named, covariates, sheet, decimal, coding

@@ -30,7 +30,7 @@ def _label_lines(axes: Axes, table: pd.DataFrame, name: str) -> None:
 
 def _draw_intervals(axes: Axes, found: Effects, table: pd.DataFrame) -> None:
     if len(table) > MAX_LINES:
-        axes.set_title(f"{axes.get_title('left') or axes.get_title()}: {MAX_LINES} of {len(table)}")
+        axes.set_title(f"{axes.get_title('left')}: {MAX_LINES} of {len(table)}")
     table = table[:MAX_LINES]
     axes.hlines(range(len(table)), *table[["low", "high"]].to_numpy(float).T, color=BLUE)
     axes.plot(table["effect"], range(len(table)), "o")

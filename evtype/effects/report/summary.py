@@ -41,8 +41,8 @@ def _rounded(value: float, standard_error: float) -> str:
     return f"{value:+,.{max(0, 1 - int(np.floor(np.log10(standard_error))))}f}"
 
 
-def _interval(low: float, high: float, standard_error: float) -> str:
-    return f"95% interval {_rounded(low, standard_error)} to {_rounded(high, standard_error)}"
+def _interval(ends: tuple[float, float], standard_error: float) -> str:
+    return "95% interval " + " to ".join(_rounded(end, standard_error) for end in ends)
 
 
 def _p(value: float) -> str:
@@ -100,13 +100,13 @@ class Effects:
         for line in lines.itertuples():
             title = f"Average effect of {line.arm}" if len(lines) > 1 else "Average effect"
             value = _rounded(line.effect, line.standard_error)
-            interval = _interval(line.low, line.high, line.standard_error)
+            interval = _interval((line.low, line.high), line.standard_error)
             found[title] = f"{value} {what} ({interval}; {fitted.average_kind})"
         if gap := fitted.sources.get("conflict"):
             found["Trial and records"] = (
                 f"they {'' if gap.p_value < 0.05 else 'show no '}conflict ({_p(gap.p_value)}). The "
                 f"records' estimated bias is {_rounded(gap.value, gap.standard_error)} "
-                f"({_interval(*gap.interval(), gap.standard_error)}). The average effect's "
+                f"({_interval(gap.interval(), gap.standard_error)}). The average effect's "
                 "interval rests on the trial, so it holds even if the records are biased."
             )
         if arms := sample.arms:
