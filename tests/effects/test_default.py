@@ -242,7 +242,7 @@ def test_a_covariate_that_determines_the_treatment_is_named_and_new_labels_are_r
 
 
 def test_a_trial_beside_records_says_which_rows_each_figure_rests_on():
-    smoker = np.where(Z, np.where(A > 0, "1", "0"), np.where(A > 0, "Y", "no"))
+    smoker = np.where(Z, np.where(A > 0, "1.0", "0"), np.where(A > 0, "Y", "no"))
     options = {"experimental": "e", "by": "smoker,age>60"}
     found = report(t=T, y=Y, e=Z, smoker=smoker, age=np.arange(200) % 67, options=options)
     assert found.subgroups["group"].tolist()[:2] == [

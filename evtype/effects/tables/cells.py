@@ -15,6 +15,7 @@ MISSING = ["", "na", "n/a", "nan", "null", "<na>", "#n/a", ".", "-", "--", "–"
 # Among numbers and dates these are gaps too. Among words they may be labels.
 MISSING_NUMBER = ["none", "missing", "unknown", "#div/0!", "#value!", "#null!", "#num!", "#ref!"]
 TRUTH: dict = {"no": 0, "n": 0, "false": 0, "0": 0, "yes": 1, "y": 1, "true": 1, "1": 1}
+TRUTH |= {"0.0": 0, "1.0": 1}  # As pandas writes them, once such a column is joined to words.
 YES_OR_NO = {word: "yes" if is_yes else "no" for word, is_yes in TRUTH.items()}
 # Full-width letters, odd spaces and the minus sign. Unicode's NFKC would also turn 10² into 102.
 PLAIN = {wide: chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)} | {0x2212: "-"}
