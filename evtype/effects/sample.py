@@ -12,12 +12,13 @@ from jaxtyping import Bool, Float, Int
 
 from evtype.effects.tables.cells import coded, one_spelling, typed
 from evtype.effects.tables.names import Label, all_labels, as_numbers, no_column, shown, two_labels
-from evtype.effects.tables.trials import is_marked
+from evtype.effects.tables.trials import experiment_marks
 from evtype.errors import EvtypeError
 from evtype.settings import Settings
 
 MIN_PER_ARM, MIN_WHOLE, MIN_CLUSTERS = 10, 20, 5
 MAX_ARMS = 10  # With more values, a number is a dose.
+FARTHEST_DOSE = 20  # Beyond the middle 95% of the doses, in widths of that range.
 # An outcome is piled if one value has this share of all rows, or of one arm's.
 PILED, PILED_IN_ARM = 0.15, 0.4
 
@@ -33,13 +34,17 @@ class Dose(Settings):
     def of(cls, t: np.ndarray) -> "Dose":
         at = np.linspace(0.025, 0.975, 6 + (len(t) >= 1000) + (len(t) >= 10_000))
         # Many rows may share one dose, such as none.
-        t = (
-            t
-            if np.diff(np.quantile(t, at)).all() and np.ptp(np.quantile(t, [0.25, 0.75]))
-            else np.unique(t)
-        )
+        if not (np.diff(np.quantile(t, at)).all() and np.ptp(np.quantile(t, [0.25, 0.75]))):
+            t = np.unique(t)
         low, first, third, high = np.quantile(t, [0, 0.25, 0.75, 1])
-        return cls(knots=tuple(np.quantile(t, at)), quartiles=(first, third), span=(low, high))
+        knots = np.quantile(t, at)
+        if max(knots[0] - low, high - knots[-1]) > FARTHEST_DOSE * np.ptp(knots):
+            raise EvtypeError(
+                f"Most doses lie from {knots[0]:.4g} to {knots[-1]:.4g}, but all run from "
+                f"{low:.4g} to {high:.4g}, and one so far out would distort the whole curve; mend "
+                "or remove such rows, or use the dose's logarithm."
+            )
+        return cls(knots=tuple(knots), quartiles=(first, third), span=(low, high))
 
     def __call__(self, t: Any) -> Float[np.ndarray, "... knot"]:
         spline = scipy.interpolate.CubicSpline(self.knots, np.eye(len(self.knots)))
@@ -104,6 +109,11 @@ class Sample:
         return slice(None) if self.is_experiment is None else self.is_experiment
 
     @property
+    def averaged(self) -> Int[np.ndarray, " row"]:
+        """The same rows, by their places in the table that was given."""
+        return np.flatnonzero(self.used)[self.scored]
+
+    @property
     def kept_apart(self) -> Int[np.ndarray, " row"]:
         """What folds keep whole: clusters, unless a covariate names them and must be learned."""
         n_clusters = len(np.unique(self.cluster))
@@ -148,7 +158,10 @@ def as_column(given: Any, name: str) -> pd.Series:
 
 
 def as_table(given: Any, name: str) -> pd.DataFrame:
-    return typed(frame := as_frame(given, name), labels=coded(frame))
+    table = typed(frame := as_frame(given, name), labels=coded(frame))
+    for label, column in table.select_dtypes(exclude="number").items():
+        table[label] = one_spelling(column)
+    return table
 
 
 def as_covariates(given: Any, names: Sequence[str], labels: Collection[str]) -> pd.DataFrame:
@@ -161,7 +174,9 @@ def as_covariates(given: Any, names: Sequence[str], labels: Collection[str]) -> 
     was_array = list(names) == [f"X{n}" for n in range(len(names))]
     if names and (was_array or not isinstance(given, pd.DataFrame)):
         if frame.shape[1] != len(names):
-            raise EvtypeError(f"X has {frame.shape[1]} columns; give the {len(names)} of fitting.")
+            raise EvtypeError(
+                f"X has {frame.shape[1]} columns, and the fit had {len(names)}. Give those."
+            )
         frame.columns = list(names)
     if absent := [name for name in names if name not in frame]:
         raise no_column(absent[0], list(frame.columns))
@@ -174,13 +189,16 @@ def require_aligned(*parts: Any) -> None:
         raise EvtypeError(f"The inputs have {sorted(lengths)} rows; give each the same rows.")
     indexes = [p.index for p in parts if isinstance(p, pd.Series | pd.DataFrame)]
     if any(not i.equals(indexes[0]) and set(i) == set(indexes[0]) for i in indexes):
-        raise EvtypeError("The inputs have the same index in different orders; sort them alike.")
+        raise EvtypeError(
+            "The inputs have the same index in different orders; put them in one order."
+        )
 
 
-def _arms(treatment: pd.Series, control: Any, treated: Any, most: float, several: bool) -> Any:
-    """The labels, with the control first; or None for a dose, which has over `most` numbers."""
+def _arms(treatment: pd.Series, control: Any, treated: Any, doses: bool, several: bool) -> Any:
+    """The labels, with the control first; or None for a dose."""
     count = treatment.nunique()
-    if treatment.dtype == float and count > most and control is None and treated is None:
+    has_many_numbers = treatment.dtype == float and count > (MAX_ARMS if several else 2)
+    if doses and has_many_numbers and control is None and treated is None:
         return None
     if several and treated is None and 2 < count <= 2 * MAX_ARMS:
         return all_labels(treatment, control)
@@ -191,7 +209,7 @@ def _require_enough(rows: np.ndarray, cluster: np.ndarray, which: str) -> None:
     if (count := rows.sum()) < MIN_PER_ARM:
         raise EvtypeError(
             f"Only {count} rows have {which} and an outcome, and each arm needs {MIN_PER_ARM}; "
-            "give more, with one row for each unit."
+            "give more rows, with one for each unit."
         )
     if (count := len(np.unique(cluster[rows]))) < MIN_CLUSTERS:
         raise EvtypeError(
@@ -218,44 +236,38 @@ def as_sample(
     outcome, treatment = as_column(Y, "Y"), as_column(T, "T")
     require_aligned(Y, T, X, W, sample_weight, groups, experimental)
     x = pd.DataFrame(index=outcome.index) if X is None else as_table(X, "X")
-    covariates, x = (
-        tuple(x),
-        x if W is None else as_frame(pd.concat([x, as_table(W, "W")], axis=1), "X"),
-    )
+    covariates = tuple(x)
+    if W is not None:
+        x = as_frame(pd.concat([x, as_table(W, "W")], axis=1), "X")
     y, coding = as_numbers(outcome, "outcome")
-    most = (
-        np.inf
-        if several and coded(as_frame(T, "T"))
-        else MAX_ARMS
-        if several
-        else 2
-        if doses
-        else np.inf
-    )
-    arms = _arms(treatment, control, treated, most, several)
+    may_be_dose = not coded(as_frame(T, "T")) if several else doses
+    arms = _arms(treatment, control, treated, may_be_dose, several)
     t = treatment.map({label: n for n, label in enumerate(arms)}) if arms else treatment
     t, weight, cluster = t.to_numpy(float), np.ones(len(y)), np.arange(len(y))
-    gaps = {
-        f"have no {outcome.name}": np.isnan(y),
-        f"have no {treatment.name}": treatment.isna(),
+    left_out = {
+        f"have no value of {outcome.name!r}": np.isnan(y),
+        f"have no value of {treatment.name!r}": treatment.isna(),
         "are in other arms": np.isnan(t),
     }
     if sample_weight is not None:
         column = as_column(sample_weight, "sample_weight")
         if column.dtype != float or (column < 0).any():
             raise EvtypeError(f"The weights in {column.name!r} must be numbers of 0 or more.")
-        gaps[f"have no {column.name} above 0"] = ~((weight := column.to_numpy()) > 0)
+        left_out[f"have no weight above 0 in {column.name!r}"] = ~(
+            (weight := column.to_numpy()) > 0
+        )
     if groups is not None:
         frame = as_frame(groups, "groups")
         cluster = typed(frame, labels=frame.columns).iloc[:, 0].cat.codes.to_numpy()
-        gaps[f"have no {frame.columns[0]}"] = cluster < 0
+        left_out[f"have no value of {frame.columns[0]!r}"] = cluster < 0
     if experimental is not None:
-        marks = as_column(experimental, "experimental")
-        # Where only experiments are marked, an empty cell means a record. Otherwise it is a gap.
-        gaps[f"have no {marks.name}"] = marks.isna() & (marks.nunique() > 1)
-        experimental = is_marked(marks, None).to_numpy()
+        marks = experiment_marks(as_column(experimental, "experimental"))
+        left_out[f"have no value of {marks.name!r}"], experimental = (
+            marks.isna(),
+            marks.to_numpy() == 1,
+        )
     used, notes = np.ones(len(y), bool), [coding] if coding else []
-    for why, rows in gaps.items():
+    for why, rows in left_out.items():
         if count := (used & np.asarray(rows)).sum():
             notes.append(f"{count:,} rows {why}, and are left out of the fit.")
             used &= ~np.asarray(rows)
@@ -269,7 +281,7 @@ def as_sample(
         if (rows & ~experimental).any() or not (used & ~experimental).any():
             _require_enough(rows & ~experimental, cluster, f"{which} in the records")
     if used.sum() < MIN_WHOLE:
-        raise EvtypeError(f"Only {used.sum()} rows are whole; give {MIN_WHOLE} or more.")
+        raise EvtypeError(f"Only {used.sum()} rows can be fitted; give {MIN_WHOLE} or more.")
     _require_enough(used, cluster, f"a {treatment.name}")
     for column, values in [(outcome, y), (treatment, t)]:
         if np.ptp(values[used]) == 0:
@@ -279,8 +291,8 @@ def as_sample(
         if column.isna().all() or (column == column.iloc[0]).all():
             notes.append(f"Column {name!r} never varies, and is left out.")
         elif count := column.isna().sum():
-            kept = "they are kept, with the gap marked"
-            notes.append(f"Column {name!r} is missing in {count:,} rows; {kept}.")
+            kept = "they are kept, with an indicator that it is missing"
+            notes.append(f"Column {name!r} is missing in {count:,} of the fitted rows; {kept}.")
     names, weight = (str(outcome.name), str(treatment.name)), weight[used] / weight[used].mean()
     return Sample(
         *(y[used], t[used], x, arms, used, names, tuple(notes)),

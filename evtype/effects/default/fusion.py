@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from evtype.effects.default.crossfit import Bench, CrossFit, Setup, chances, cross_fit
+from evtype.effects.default.crossfit import CrossFit, Setup, Workers, chances, cross_fit
 from evtype.effects.default.members import Levels, Member
-from evtype.effects.default.scores import Average, Scores
+from evtype.effects.default.scores import NEAR_BOUND, POOR_OVERLAP, Average, PerLevel, Scores
 from evtype.effects.sample import Sample
 
 OUTCOME, EFFECT = "(outcome in the records)", "(effect in the records)"
@@ -37,11 +37,29 @@ def trusting(setup: Setup) -> Member:
     return Member(said + line[:, :1], {"line": torch.from_numpy(line)})
 
 
-def sources(sample: Sample, trial: Scores, records: CrossFit, bench: Bench) -> dict[str, Average]:
+def chance_of_trial(sample: Sample, workers: Workers) -> PerLevel:
+    """Each row's cross-fitted chance of being a record, and of being in the trial."""
+    source = replace(sample, t=1.0 * sample.is_experiment)
+    return chances(source, workers, Setup.of(source, workers))
+
+
+def overlap_warnings(sample: Sample, joining: PerLevel) -> tuple[str, ...]:
+    """Covariates may set the trial apart together, though none does alone."""
+    share_of_records = np.average(~sample.is_experiment, weights=sample.weight)
+    is_apart = joining[sample.is_experiment, 0] < NEAR_BOUND * share_of_records
+    if (share := is_apart.mean()) <= POOR_OVERLAP:
+        return ()
+    return (
+        f"{share:.0%} of the trial's rows are unlike nearly all records. So the records' average "
+        "rests on extrapolation, its interval is too narrow, and a conflict may be overstated.",
+    )
+
+
+def sources(
+    sample: Sample, joining: PerLevel, trial: Scores, records: CrossFit, workers: Workers
+) -> dict[str, Average]:
     """The average from each source, and their gap. An arm that the records lack is the trial's."""
     is_trial, arms = sample.is_experiment, np.unique(sample.t[~sample.is_experiment]).astype(int)
-    source = replace(sample, t=1.0 * is_trial)
-    joining = chances(source, bench, Setup.of(source, bench))
     # One treatment, whose levels are the trial's arms and then the records'.
     q, chance, outcome = np.zeros((3, len(is_trial), 2 + len(arms)))
     chance[:] = np.repeat(joining[:, ::-1] / [2, len(arms)], [2, len(arms)], 1)
@@ -51,7 +69,7 @@ def sources(sample: Sample, trial: Scores, records: CrossFit, bench: Bench) -> d
     ]:
         q[rows, levels], outcome[rows, levels] = own.q, own.outcome
         chance[rows, levels] *= own.chance * own.q.shape[1]
-    outcome[is_trial, 2:] = bench.in_chunks(records.outcomes, sample.x[is_trial]).T
+    outcome[is_trial, 2:] = workers.in_chunks(records.outcomes, sample.x[is_trial]).T
     means = Scores(
         sample.y, q, chance, outcome, sample.weight, sample.cluster, "experiments"
     ).means()
@@ -62,13 +80,13 @@ def sources(sample: Sample, trial: Scores, records: CrossFit, bench: Bench) -> d
     # Without bias, taking this share of the gap would give the least variance.
     noise = conflict.standard_error**2 + 1e-300
     share = np.clip((level[0] - level[1]) @ means.covariance @ gap / noise, 0, 1)
-    borrowed = (
+    from_records = (
         share * conflict.value / (1 + min(conflict.value**2 / noise / HALF_TRUST**2, 1e9) ** 3)
     )
-    alone = cross_fit(sample[is_trial], bench).scores
+    alone = cross_fit(sample[is_trial], workers).scores
     return {
         "experiments": alone.means().contrast(np.array([-1, 1])),
         "records": means.contrast(treated - control),
-        "both": valid.replace(value=valid.value + borrowed, borrowed=borrowed),
+        "both": valid.replace(value=valid.value + from_records, from_records=from_records),
         "conflict": conflict,
     }

@@ -10,13 +10,14 @@ from jaxtyping import Float, Int
 from scipy.special import expit
 from torch import Tensor
 
+from evtype.errors import EvtypeError
+
 if TYPE_CHECKING:
     from evtype.effects.default.members import Task
 
 Groups = Int[np.ndarray, " input"]  # Those marked -1 are not shrunk.
-Inputs = Callable[
-    [np.ndarray], Float[Tensor, "row input"]
-]  # Of some rows, since all would be large.
+# Gives the inputs of some rows, since those of all would be large.
+Inputs = Callable[[np.ndarray], Float[Tensor, "row input"]]
 NEWTON_STEPS, PILOT_ROWS = 8, 10_000
 FIRST_PRIOR = {False: 0.02, True: 0.1}  # For values, and for log-odds.
 
@@ -35,6 +36,17 @@ def _moments(z: Inputs, y: np.ndarray, weight: np.ndarray, rows: np.ndarray) -> 
     return total
 
 
+def _inverse(gram: Float[np.ndarray, "input input"], penalty: np.ndarray) -> np.ndarray:
+    # The floor covers the rounding of the moments, which were summed in single precision. One far
+    # dose can dwarf the other rows, and then needs a higher floor.
+    for floor in (1e-5, 1e-4, 1e-3):
+        inner = torch.from_numpy(gram + np.diag(penalty + floor * gram.diagonal()))
+        factor, failed = torch.linalg.cholesky_ex(inner)
+        if not failed:
+            return torch.cholesky_inverse(factor).numpy()
+    raise EvtypeError("A regression could not be solved; look for extreme values, and mend them.")
+
+
 def _solve(
     moments: Tensor, n: int | None, group: Groups, prior: np.ndarray, doubt: float, steps: int
 ) -> tuple[Float[np.ndarray, " input"], Float[np.ndarray, " input"]]:
@@ -43,17 +55,12 @@ def _solve(
     `n` counts the rows. It is None for log-odds, whose weights make that variance 1.
     """
     is_free, group = group < 0, np.unique(group, return_inverse=True)[1]
-    gram, target, total = (
-        moments[:-1, :-1].numpy(),
-        moments[-1, :-1].numpy(),
-        float(moments[-1, -1]),
-    )
+    gram, target = moments[:-1, :-1].numpy(), moments[-1, :-1].numpy()
+    total = float(moments[-1, -1])
     for _ in range(steps):
         prior = np.where(is_free, 1e3, prior.clip(max=1e3))
         on = np.flatnonzero(is_free | (prior * gram.diagonal() > 0.02))
-        # The floor covers the rounding of the moments, which were summed in single precision.
-        inner = gram[on][:, on] + np.diag(1 / prior[on] + 1e-5 * gram.diagonal()[on])
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky(torch.from_numpy(inner))).numpy()
+        inverse = _inverse(gram[on][:, on], 1 / prior[on])
         line, used = np.zeros((2, len(prior)))
         line[on], used[on] = inverse @ target[on], 1 - inverse.diagonal() / prior[on]
         left = total - line @ target - (line[on] ** 2 / prior[on]).sum()
@@ -74,11 +81,7 @@ def _quadratic(z: Inputs, task: "Task", group: Groups) -> tuple[np.ndarray, np.n
         slope = (expit(odds) * expit(-odds)).clip(min=1e-4)
         return odds + (task.y - expit(odds)) / slope, task.weight * slope
 
-    every, line, prior = (
-        np.arange(len(task.y)),
-        np.zeros(len(group)),
-        np.full(len(group), FIRST_PRIOR[True]),
-    )
+    every, prior = np.arange(len(task.y)), np.full(len(group), FIRST_PRIOR[True])
     pilot, odds = every[:: 1 + len(every) // PILOT_ROWS], np.zeros(len(every))
     # Started at even odds, where the loss is most curved, Newton's steps do not overshoot.
     for _ in range(NEWTON_STEPS):

@@ -1,5 +1,6 @@
 """The partial-graph model as an estimator. Fitting only stores the table: it learns in context."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -86,13 +87,23 @@ def _read(
 
 @dataclass(eq=False, repr=False)
 class PartialGraph(EffectEstimator):
-    """The outcome's distribution under an intervention, given what is known of ancestry.
+    """The outcome's distribution under an intervention, given part of the causal graph.
 
-    `knowledge` is statements as text, a list of them, or the `Path` of a file of them. `run` is the
-    trained network. It reads at most `subsets` times as many rows as its longest training table.
-    `check=False` skips the comparison with a plain flexible fit on held-out rows.
+    A pretrained network reads the table as its context. The treatment has two arms or is a dose.
 
-    >>> PartialGraph("age -> dose -> pain").fit(y, t, X=x).law(T=[0, 5]).mean()
+    Args:
+        knowledge: Statements such as "age -> dose": a text, a list, or the `Path` of a file.
+        run: The trained network: the shipped run, or the folder of your own.
+        subsets: It reads at most this many times the rows of its longest training table.
+        check: False skips the comparison with linear models and trees on held-out rows.
+        control: The label of the control arm. By default it is told from the labels.
+        treated: The label of the treated arm.
+        target: Whose effects `ate()` averages: "all", "treated" or "overlap".
+        random_state: The seed of every random choice.
+
+    Example:
+        model = PartialGraph("no confounding").fit(y, t, X=x)
+        print(model.effect(x), model.law(T=[0, 1]).mean())
     """
 
     knowledge: str | Sequence[str] | Path = ""
@@ -107,9 +118,10 @@ class PartialGraph(EffectEstimator):
         matrix = read_knowledge(knowledge_text(self.knowledge), [treatment, outcome, *sample.x])
         is_later = (matrix[[CAUSE, OUTCOME], 2:] == YES).any(0)
         later = sample.x.columns[is_later]
-        notes = [f"Column {name!r} is known to be downstream, and is left out." for name in later]
+        why = "is known to be downstream of the treatment or the outcome"
+        notes = [f"Column {name!r} {why}, and is left out." for name in later]
         if is_ruled_out := matrix[CAUSE, OUTCOME] == NO:
-            notes += ["The knowledge rules out any effect, so what is left is the model's error."]
+            notes += ["The knowledge rules out any effect, so any that is shown is model error."]
         kept = np.r_[True, True, ~is_later]
         return replace(
             sample,
@@ -122,13 +134,15 @@ class PartialGraph(EffectEstimator):
     def _learn(self, samples: Sequence[Sample]) -> list[tuple[Fitted, Weights]]:
         if self.subsets not in range(1, 10_001):
             raise EvtypeError(f"subsets = {self.subsets!r}; give a whole number from 1 to 10,000.")
+        if not isinstance(self.run, str | os.PathLike):
+            raise EvtypeError(f"run = {self.run!r:.40}; give a run's folder or its name.")
         path, manifest = find_finished(self.run)
         is_graph = model_kind(manifest.settings.get("model")) == "partial_graph"
         trained = GraphRunConfig.parse(manifest.settings, path / MANIFEST) if is_graph else None
         if trained is None or trained.tasks.relation != "ancestry":
             raise EvtypeError(
-                f"{path} is not a partial-graph model trained on ancestry; give one that "
-                "`evtype train --preset partial_graph_stacked` made."
+                f"{path} is not a partial-graph model with tasks.relation = ancestry; give one "
+                "that `evtype train --preset partial_graph_stacked` made."
             )
         require_shapes(path, trained.new_model())
         weights = load_file(path / MODEL / WEIGHTS)
@@ -166,7 +180,7 @@ class PartialGraph(EffectEstimator):
             design=design,
             units=units,
             notes=tuple(notes),
-            average_kind="the default method's doubly robust figure, and not this model's",
+            average_kind="doubly robust, from the default method and not from this model",
             more=_Kept(shape=run.model, dose=dose).model_dump(),
         )
         return fitted, weights | {"/context": rows[picks], "/knowledge": torch.tensor(knowledge)}
@@ -203,10 +217,10 @@ class PartialGraph(EffectEstimator):
         own, plain = (amount(size).lstrip("+") for size in sizes)
         found = (
             f"On held-out rows{where}, the model's root-mean-square error for {sample.names[0]} is "
-            f"{own}, and that of a plain flexible fit is {plain}."
+            f"{own}, and that of linear models and boosted trees is {plain}."
         )
         if worse:
-            found = f"The partial-graph model is out of its depth on this table. {found} {INSTEAD}"
+            found = f"The partial-graph model predicts this table poorly. {found} {INSTEAD}"
         # Runs that read cells were released without the check, and must go on answering.
         if worse and run.model.reads == "hints":
             raise EvtypeError(found)
@@ -247,18 +261,49 @@ class PartialGraph(EffectEstimator):
         return np.split(np.concatenate([law.mean() for law in laws])[row.ravel()], [len(each[0])])
 
     def law(self, X: Any = None, *, T: Any) -> BarLaw:
-        """The outcome's distribution under do(T): for each row of X, or without X for each T."""
+        """The outcome's distribution when the treatment is set to T.
+
+        Args:
+            X: Covariates, for a distribution for each row. Leave them out for the population's.
+            T: The treatment. Give several for one distribution each, or with X one for each row.
+
+        Returns:
+            An object with scipy's `mean`, `std`, `pdf`, `logpdf`, `cdf`, `ppf` and `interval`.
+
+        Example:
+            low, high = PartialGraph().fit(y, t, X=x).law(x, T=1).interval(0.9)
+        """
         t = self._level(T, 1)
         if X is None:
             return self._overall(t)
         return _joined(self._reader()(self._queries(self._inputs(X), t)))
 
     def masked_law(self, *, T: Any) -> BarLaw:
-        """The network's own answer for each T when it is shown no covariates."""
+        """As `law` without X, but the network itself must average over the covariates.
+
+        This is for studying the network, and can understate a strongly confounded effect.
+
+        Args:
+            T: One treatment, or several for one distribution each.
+
+        Example:
+            means = PartialGraph().fit(y, t, X=x).masked_law(T=[0, 1]).mean()
+        """
         return _joined(self._reader(masked=True)(self._queries(None, self._level(T, 1))))
 
     def effect(self, X: Any = None, *, T0: Any = None, T1: Any = None) -> Float[np.ndarray, " row"]:
-        """The change in the mean. For a dose without T0 and T1: per unit, over its mean ± 1 sd."""
+        """For each row, the change in the mean outcome when the treatment goes from T0 to T1.
+
+        For a dose without either, the effect is per unit, over its mean ± 1 standard deviation.
+
+        Args:
+            X: The rows' covariates. Leave them out for the effect in the whole population.
+            T0: The treatment to compare with, by default the control.
+            T1: The treatment whose effect is wanted, by default the treated arm.
+
+        Example:
+            effects = model.effect(x, T0=0, T1=1)
+        """
         levels, (centre, spread) = (self._level(T0, 0), self._level(T1, 1)), self._kept.dose
         is_per_unit = self._fitted.arms is None and T0 is None and T1 is None
         before, after = self._means(

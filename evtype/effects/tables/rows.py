@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from evtype.effects.tables.cells import TEXT, tidy
+from evtype.effects.tables.cells import TEXT, TRUTH, matches, tidy
 from evtype.effects.tables.names import find_column, listing, no_column, spelled
 from evtype.errors import EvtypeError
 
@@ -62,7 +62,7 @@ def _labels(cells: pd.DataFrame) -> pd.Series:
     texts = (c if c.dtype == TEXT else tidy(c) for _, c in cells.items() if c.dtype.kind == "O")
     # Regular expressions are slow, and plain numbers need none.
     words = (text[(text >= "A") | text.str.contains(" ", regex=False)] for text in texts)
-    found = [text[text.str.fullmatch(pattern, case=False)] for text in words]
+    found = [text[matches(text, pattern, ignore_case=True)] for text in words]
     return tidy(pd.concat([tidy(cells.iloc[:0, 0]), *found])).groupby(level=0, sort=False).head(1)
 
 
@@ -72,7 +72,8 @@ def _footers(cells: pd.DataFrame, pair: list[str]) -> pd.Index:
     is_labelled, is_unit = rows.isin(lone.index), np.ones(len(rows), bool)
     for text in (tidy(cells[name]).reindex(rows) for name in pair):
         arms = text[~is_labelled].dropna().unique()  # A sum of 0s and 1s is not one of two arms.
-        is_unit &= np.array(text.isin(arms) if len(arms) == 2 else text.notna() & ~text.isin(lone))
+        is_two = len(arms) == 2 or (len(arms) > 2 and set(arms) <= set(TRUTH))
+        is_unit &= np.array(text.isin(arms) if is_two else text.notna() & ~text.isin(lone))
     is_below = rows > rows[is_unit & ~is_labelled].max()
     is_total = ~is_unit & rows.isin(lone.index[lone.str.fullmatch(TOTAL)])
     # Min and Max may look like units, but not below a Mean that ends the table.
