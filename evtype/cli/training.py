@@ -142,6 +142,9 @@ def sweep(
     )
     rates = ("hit", "flat", "reversed", "false_effect")
     print_table(table.filter(["cell", "status", "condition", *rates, "ratio_true"]), rates)
+    if "flat" in table:
+        for cell in table.groupby("cell")["flat"].min().loc[lambda flat: flat == 1].index:
+            print(f"Every answer of {cell} is flat; it may need more steps, in a new folder.")
     print(f"Wrote {out / 'sweep.csv'}")
     failed = table[table["status"] == "failed"]
     if len(failed):

@@ -30,8 +30,11 @@ def save_picture(figure: "Figure", path: str | Path) -> None:
 
 
 def _drawn(figure: "Figure", suffix: str, dpi: int) -> bytes:
+    from matplotlib import rc_context
+
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=suffix[1:], dpi=dpi, metadata=METADATA[suffix])
+    with rc_context({"svg.hashsalt": SIGNATURE}):  # Otherwise an SVG's ids are random.
+        figure.savefig(buffer, format=suffix[1:], dpi=dpi, metadata=METADATA[suffix])
     return buffer.getvalue()
 
 

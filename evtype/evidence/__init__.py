@@ -1,6 +1,6 @@
 """Records as numbers: the evidence types, their edits, and the training stream."""
 
-from evtype.evidence.contexts import EvidenceConfig, EvidenceType, draw_evidence, with_spare
+from evtype.evidence.contexts import EvidenceConfig, EvidenceType, draw_evidence
 from evtype.evidence.edits import (
     CONDITIONS,
     Condition,
@@ -17,5 +17,5 @@ from evtype.evidence.stream import QUERY_RANGE, Stream
 __all__ = [
     "CONDITIONS", "QUERY_RANGE", "Condition", "Evidence", "EvidenceConfig", "EvidenceType",
     "MixConfig", "Queries", "SampleConfig", "Samples", "Stream", "acts_on", "condition_name",
-    "draw_evidence", "snap", "standard_conditions", "under", "with_spare",
+    "draw_evidence", "snap", "standard_conditions", "under",
 ]  # fmt: skip

@@ -1,6 +1,5 @@
 """Draw the contexts of each evidence type from worlds."""
 
-from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
@@ -132,11 +131,11 @@ def draw_evidence(
     return evidence
 
 
-def with_spare(
+def draw_spare(
     evidence: Evidence, worlds: Worlds, foreign: Worlds, resolution: float, draws: Draws
-) -> Evidence:
+) -> Spare:
     shape = evidence.values.shape
-    spare = Spare(
+    return Spare(
         passive=draw_records(
             worlds, np.full((shape[0], SPARE_PASSIVE), PASSIVE), resolution, draws
         ),
@@ -144,4 +143,3 @@ def with_spare(
         foreign=draw_records(foreign, evidence.target, resolution, draws),
         keys=draws.uniform(shape[0] // len(worlds), *shape[1:]).reshape(shape),
     )
-    return replace(evidence, spare=spare)

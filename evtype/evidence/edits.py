@@ -23,7 +23,7 @@ def _spare(evidence: Evidence) -> Spare:
         raise EvtypeError(
             "This condition needs further records from the same worlds; use a Battery's evidence."
         )
-    return evidence.spare
+    return evidence.spare.records
 
 
 def _keep(evidence: Evidence, mask: Bool[np.ndarray, "context record"]) -> Evidence:

@@ -1,6 +1,8 @@
 """Records and queries as numbers, before any token exists."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +41,23 @@ class Spare(PerContext):
     keys: Values
 
 
+@dataclass(frozen=True)
+class LazySpare:
+    """Spare records that are drawn only if an edit asks for them, as most edits do not."""
+
+    draw: Callable[[], Spare]
+
+    @cached_property
+    def records(self) -> Spare:
+        return self.draw()
+
+    def __getitem__(self, contexts: Any) -> "LazySpare":
+        return LazySpare(partial(self._of, contexts))
+
+    def _of(self, contexts: Any) -> Spare:
+        return self.records[contexts]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evidence(PerContext):
     """A batch of contexts as numbers, which is what readers and edits are given.
@@ -72,7 +91,7 @@ class Evidence(PerContext):
     names: Int[np.ndarray, "context variable"]
     cause: Int[np.ndarray, " context"]
     outcome: Int[np.ndarray, " context"]
-    spare: Spare | None = None
+    spare: LazySpare | None = None
     original: "Evidence | None" = None
     # The kinds as they were last checked, which tells whether an edit changed them or the targets.
     _checked: Any = field(default=None, repr=False)

@@ -13,8 +13,9 @@ from torch import Tensor, nn
 
 from evtype.training.layers import NORM_EPSILON, frozen_linear
 
-# Positions attend in groups of this many, so that most of the masked half is never computed.
-TILE = 24
+# Positions attend in groups, so that most of the masked half is never computed. A group has at
+# least this many, and as many as a head is wide.
+TILE = 16
 
 Heads = Float[Tensor, "batch pos head d_head"]
 
@@ -77,10 +78,10 @@ def _turned(x: Tensor, turn: Complex[Tensor, "... pair"]) -> Tensor:
     return out
 
 
-def _tiles(mask: Float[Tensor, "reader pos"]) -> list[tuple[slice, int]]:
+def _tiles(mask: Float[Tensor, "reader pos"], size: int) -> list[tuple[slice, int]]:
     """Groups of readers, each with the end of the keys that any of them sees."""
     ends = ((mask == 0) * torch.arange(1, mask.shape[1] + 1)).amax(1).tolist()
-    edges = [*range(0, max(len(ends) - TILE // 2, 1), TILE), len(ends)]
+    edges = [*range(0, max(len(ends) - size // 2, 1), size), len(ends)]
     return [(slice(a, b), max(ends[a:b])) for a, b in pairwise(edges)]
 
 
@@ -101,7 +102,7 @@ class Attention(torch.autograd.Function):
         q = _turned(q.transpose(1, 2), q_turn.transpose(0, 1)).flatten(0, 1)
         k = _turned(k.transpose(1, 2), k_turn.transpose(0, 1)).flatten(0, 1)
         v = v.transpose(1, 2).flatten(0, 1)  # batch·head pos d_head
-        tiles = _tiles(mask)
+        tiles = _tiles(mask, max(TILE, q.shape[-1]))
         patterns = []
         for rows, end in tiles:
             pattern = (q[:, rows] @ k[:, :end].mT).add_(mask[rows, :end]).softmax(-1)

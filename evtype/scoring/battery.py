@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from evtype.evidence import EvidenceConfig, Queries, draw_evidence, snap, with_spare
+from evtype.evidence import Evidence, EvidenceConfig, Queries, draw_evidence, snap
+from evtype.evidence.contexts import draw_spare
+from evtype.evidence.records import LazySpare, Spare
 from evtype.scoring.batch import EvalBatch
 from evtype.settings import Seed, Settings
 from evtype.worlds import (
@@ -86,16 +89,22 @@ class Battery(Settings):
         for group in in_batches(by_size.values(), self.contexts_per_world):
             yield self._batch(draw_size(self.worlds, self.domain, self.seed, group[0]), group)
 
-    def _batch(self, size: int, ids: list[int]) -> DrawnBatch:
-        def draws(purpose: Purpose, repeat: int = self.context_set) -> Draws:
-            return world_draws(self.domain, self.seed, ids, purpose, repeat)
+    def _draws(self, ids: list[int], purpose: Purpose) -> Draws:
+        repeat = 0 if purpose == "world" else self.context_set
+        return world_draws(self.domain, self.seed, ids, purpose, repeat)
 
-        worlds = self.worlds.sample(size, draws("world", 0))
-        foreign = self.worlds.sample(size, draws("foreign"))
+    def _spare(self, size: int, ids: list[int], worlds: Worlds, evidence: Evidence) -> Spare:
+        foreign = self.worlds.sample(size, self._draws(ids, "foreign"))
+        return draw_spare(evidence, worlds, foreign, self.resolution, self._draws(ids, "spare"))
+
+    def _batch(self, size: int, ids: list[int]) -> DrawnBatch:
+        worlds = self.worlds.sample(size, self._draws(ids, "world"))
+        draws = self._draws(ids, "evidence")
         evidence = draw_evidence(
-            worlds, self.evidence, self.resolution, draws("evidence"), self.contexts_per_world
+            worlds, self.evidence, self.resolution, draws, self.contexts_per_world
         )
-        evidence = with_spare(evidence, worlds, foreign, self.resolution, draws("spare"))
+        spare = LazySpare(partial(self._spare, size, ids, worlds, evidence))
+        evidence = replace(evidence, spare=spare)
         grid = snap(GRID, self.resolution)
         value = np.tile(grid, len(ids) * self.n_rep).reshape(len(evidence), -1)
         queries, truth = Queries.do(value, evidence.outcome), true_curves(worlds, grid)

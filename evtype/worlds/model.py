@@ -120,7 +120,7 @@ def simulate(
         for offset, mechanism in enumerate(worlds.mechanisms):
             is_read = weight[:, :, known + offset].any()
             features[:, known + offset] = MECHANISMS[mechanism](values[:, node]) if is_read else 0
-    if not np.abs(values).max(initial=0) < LARGEST:
+    if not -LARGEST < values.min(initial=0) <= values.max(initial=0) < LARGEST:
         raise EvtypeError("The worlds' values overflow; use smaller weights, or fewer squares.")
     return values
 
