@@ -88,36 +88,53 @@ def demo(
         raise EvtypeError("No test world has an effect whose sign to score; choose other worlds.")
     # The longest job comes first, so that the other two share the second core.
     jobs = [
-        Job(folder=out / "runs" / arm, config=each, save_every=save_every) for arm, each in arms
+        _Arm(folder=out / "runs" / arm, config=each, save_every=save_every) for arm, each in arms
     ]
     devices = worker_devices(device, len(jobs))
     with claim(out, arms, DEMO_MANIFEST) as manifest:
         demo_folder.require_own_tables(out, manifest)
-        todo = [job for job in jobs if not is_finished(job.folder, job.config)]
-        for error in filter(None, run_jobs(todo, devices, progress)):
-            raise EvtypeError(error)
-        runs = {arm: open_lab_run(out / "runs" / arm) for arm in ARMS}
-        if manifest.seal is None and (out / demo_page.SCORES).is_file() and not todo:
+        unfinished = [job for job in jobs if not is_finished(job.folder, job.config)]
+        if not unfinished and manifest.seal is None and (out / demo_page.SCORES).is_file():
+            runs = {arm: open_lab_run(out / "runs" / arm) for arm in ARMS}
             demo_folder.require_scores_of(runs, out / demo_page.SCORES, device)
-        if todo or not all((out / name).is_file() for name in DEMO_FILES):
-            mixed = runs[MIXED]
-            options: dict[str, Any] = {"device": device, "progress": progress}
+        if not unfinished and all((out / name).is_file() for name in DEMO_FILES):
+            return out / demo_page.PAGE if (out / demo_page.PAGE).is_file() else report(out)
+        found = dict(zip(dict(arms), run_jobs(jobs, devices, progress), strict=True))
+        for error in (each for each in found.values() if isinstance(each, str)):
+            raise EvtypeError(error)
+        scores, about = (
+            pd.concat([found[arm][name] for arm in ARMS]) for name in ("scores", "about")
+        )
+        mixed, world = found[MIXED], show(open_lab_run(out / "runs" / MIXED)).model_dump_json()
+        tables = [scores, mixed["releases"], about, mixed["weights"], mixed["mirrored"]]
+        demo_folder.take_tables(out, arms, tables, world)
+        return report(out)
 
-            def releases(**site: Any) -> pd.DataFrame:
-                try:
-                    return patch(mixed, **site, **options)
-                except NoWorlds:
-                    return pd.DataFrame(columns=FIRST_COLUMNS)
 
-            scores = [score(runs[arm], **options) for arm in ("obs", "probe")]
-            scores.insert(1, erase(mixed, least_squares=True, **options))
-            tables = [
-                pd.concat(scores),
-                releases(),
-                pd.DataFrame(map(demo_folder.about_run, runs.values())),
-                weigh(mixed, worlds=mixed.config.test_worlds, n_rep=4, **options),
-                releases(hooks=["k+v", "read"], rows="obs", donor="mirror"),
-            ]
-            demo_folder.take_tables(out, arms, tables, show(mixed).model_dump_json())
-            return report(out)
-        return out / demo_page.PAGE if (out / demo_page.PAGE).is_file() else report(out)
+class _Arm(Job):
+    """Train one run and measure it, in its worker, so that no core waits for the last run."""
+
+    def __call__(self, progress: Progress = silent) -> dict[str, pd.DataFrame]:
+        super().__call__(progress)
+        run = open_lab_run(self.folder)
+        options: dict[str, Any] = {
+            "device": self.device,
+            "progress": lambda task, *counts: progress(f"{task} {run.arm}", *counts),
+        }
+
+        def releases(**site: Any) -> pd.DataFrame:
+            try:
+                return patch(run, **site, **options)
+            except NoWorlds:
+                return pd.DataFrame(columns=FIRST_COLUMNS)
+
+        about = pd.DataFrame([demo_folder.about_run(run)])
+        if run.arm != MIXED:
+            return {"about": about, "scores": score(run, **options)}
+        return {
+            "about": about,
+            "scores": erase(run, least_squares=True, **options),
+            "releases": releases(),
+            "weights": weigh(run, worlds=run.config.test_worlds, n_rep=4, **options),
+            "mirrored": releases(hooks=["k+v", "read"], rows="obs", donor="mirror"),
+        }

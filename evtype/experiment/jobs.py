@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -31,7 +32,7 @@ class Job:
     save_every: float | None = None
     score: bool = False
 
-    def __call__(self, progress: Progress = silent) -> None:
+    def __call__(self, progress: Progress = silent) -> Any:
         run = train_config(
             self.folder, self.config, self.device, self.save_every, progress=progress
         )
@@ -52,11 +53,11 @@ def worker_devices(device: str, n_jobs: int, workers: int | None = None) -> list
     return [gpus[slot % len(gpus)] for slot in range(min(n_jobs, workers or len(gpus)))]
 
 
-def run_jobs(jobs: Sequence[Job], devices: Sequence[str], progress: Progress) -> list[str | None]:
-    """Each job's error message, or None if it finished."""
+def run_jobs(jobs: Sequence[Job], devices: Sequence[str], progress: Progress) -> list[Any]:
+    """For each job, what it returns, or a string with its error's message."""
     threads = max(1, torch.get_num_threads() // len(devices))
     todo = iter(list(enumerate(jobs)))  # Shared: each worker takes the next when it is free.
-    errors: dict[int, str | None] = {}
+    outcomes: dict[int, Any] = {}
 
     with stop_requests() as requests, ThreadPoolExecutor(len(devices)) as pool:
 
@@ -66,7 +67,7 @@ def run_jobs(jobs: Sequence[Job], devices: Sequence[str], progress: Progress) ->
                     if requests.stop:
                         return
                     placed = partial(_do, replace(job, device=device))
-                    errors[number] = worker.do(placed, progress, lambda: requests.stop)
+                    outcomes[number] = worker.do(placed, progress, lambda: requests.stop)
 
         futures = [pool.submit(work, device) for device in devices]
         while wait(futures, timeout=0.1).not_done:
@@ -77,11 +78,11 @@ def run_jobs(jobs: Sequence[Job], devices: Sequence[str], progress: Progress) ->
         raise Stopped(
             "Stopped, with every run saved. Run the same command to go on.", requests.stop
         )
-    return [errors[number] for number in range(len(jobs))]
+    return [outcomes[number] for number in range(len(jobs))]
 
 
-def _do(job: Job, progress: Progress) -> None:
+def _do(job: Job, progress: Progress) -> Any:
     # What was compiled for one run must not decide what the next one gets.
     if "torch._dynamo" in sys.modules:
         torch.compiler.reset()
-    job(progress)
+    return job(progress)

@@ -40,8 +40,8 @@ class Worker:
 
     def do(
         self, job: Callable[[Progress], object], progress: Progress, must_stop: Callable[[], object]
-    ) -> str | None:
-        """The job's error message, or None. After a crash the next job gets a new process."""
+    ) -> Any:
+        """What the job returns, or its error's message. After a crash there is a new process."""
         from loky import BrokenProcessPool
 
         if self._pool is None:
@@ -83,12 +83,11 @@ def _listen() -> None:
     os._exit(0)  # The parent was killed outright.
 
 
-def _attempt(job: Callable[[Progress], object]) -> str | None:
+def _attempt(job: Callable[[Progress], object]) -> Any:
     try:
         with explained():
-            job(lambda *update: _parent.send(update))
+            return job(lambda *update: _parent.send(update))
     except (EvtypeError, KeyboardInterrupt) as error:
         return str(error)
     except Exception as bug:
         return f"{type(bug).__name__}: {bug}"
-    return None

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from evtype.training.layers import NORM_EPSILON, frozen_linear
 
-# Positions attend in groups, so that most of the masked half is never computed. A group has at
-# least this many, and as many as a head is wide.
-TILE = 16
+# Positions attend in groups, so that most of the masked half is never computed. A backward pass
+# adds a cost for each group, and so does better with fewer.
+TILE, TILE_IN_TRAINING = 16, 32
 
 Heads = Float[Tensor, "batch pos head d_head"]
 
@@ -102,12 +102,13 @@ class Attention(torch.autograd.Function):
         q = _turned(q.transpose(1, 2), q_turn.transpose(0, 1)).flatten(0, 1)
         k = _turned(k.transpose(1, 2), k_turn.transpose(0, 1)).flatten(0, 1)
         v = v.transpose(1, 2).flatten(0, 1)  # batch·head pos d_head
-        tiles = _tiles(mask, max(TILE, q.shape[-1]))
+        trains = any(context.needs_input_grad)
+        tiles = _tiles(mask, max(TILE_IN_TRAINING if trains else TILE, q.shape[-1]))
         patterns = []
         for rows, end in tiles:
             pattern = (q[:, rows] @ k[:, :end].mT).add_(mask[rows, :end]).softmax(-1)
             z[:, rows] = (pattern @ v[:, :end]).unflatten(0, (len(z), -1)).transpose(1, 2)
-            if any(context.needs_input_grad):
+            if trains:
                 patterns.append(pattern)
         context.tiles = tiles
         context.save_for_backward(q, k, v, q_turn, k_turn, *patterns)

@@ -20,7 +20,7 @@ from experiments.benchmarks.timing import precisions, race, save, table_for
 
 RELEASED = "cc680c7"
 # The peer's steps are timed before and after our run, on this many batches, and scaled up.
-PEER_STEPS = 150
+PEER_STEPS = 300
 
 
 def seconds(source, precision, *words):

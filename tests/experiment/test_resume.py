@@ -189,7 +189,7 @@ print([each.read_text() for each in pathlib.Path("/proc/self/task").glob("*/comm
 
 def test_the_demo_is_short_unless_it_is_changed_or_was_begun_at_full_length(tmp_path, monkeypatch):
     def stop_at_once(jobs, devices, progress):
-        return [str([job.config.training.steps for job in jobs])]
+        return [str([job.config.training.steps for job in jobs])] * len(jobs)
 
     def planned(folder, **options):
         with pytest.raises(EvtypeError) as stop:
