@@ -8,10 +8,15 @@ import textwrap
 import pytest
 
 import evtype
-from evtype import patching
+from evtype import effects, patching
+from evtype.effects.abduction.disco import Abducted
+from evtype.effects.synthetic import smooth_study
 
 PUBLIC = {name: getattr(evtype, name) for name in evtype.__all__ if name != "effects"}
 PUBLIC |= {name: getattr(patching, name) for name in patching.__all__ if name != "ANALYSES"}
+PUBLIC |= {name: getattr(effects, name) for name in effects.__all__}
+# Users call the two methods, but never build their class.
+PUBLIC |= {"smooth_study": smooth_study, "law": Abducted.law, "curve": Abducted.curve}
 # The patching engine calls these on edits and benches. They take its own types, which no user has.
 FOR_THE_ENGINE = {"patch", "caches", "check_rows", "passes"}
 

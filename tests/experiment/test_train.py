@@ -211,16 +211,12 @@ def test_compiled_gradients_equal_uncompiled_ones(shape):
     torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
 
-def test_only_long_runs_are_worth_compiling():
-    assert not configure().should_compile(CPU)
-    assert configure("paper").should_compile(CPU) == can_compile(CPU)
-
-
 def test_without_a_compiler_auto_falls_back_and_true_is_refused(tmp_path):
     script = """
 import torch
 from evtype.experiment.configure import configure
-print(configure("paper").should_compile(torch.device("cpu")))
+paper = configure("paper", settings={"training.precision": "bfloat16"})
+print(paper.should_compile(torch.device("cpu")))
 configure(settings={"training.compile": True}).should_compile(torch.device("cpu"))
 """
     bare = {

@@ -67,3 +67,4 @@ def test_a_long_run_is_compiled_only_where_that_is_faster(precision, expected, m
     monkeypatch.setattr("evtype.experiment.gpt_run.can_compile", lambda _: True)
     config = configure(settings={"training.precision": precision, "training.steps": 10**6})
     assert config.should_compile(CPU) is expected
+    assert not configure(settings={"training.precision": precision}).should_compile(CPU)
