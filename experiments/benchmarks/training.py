@@ -116,7 +116,7 @@ def compare(preset, precision, device):
 
 
 def main(
-    presets: str = "default,paper_small,mid,paper",
+    presets: str = "default,paper_small,mid",
     device: str = "cpu",
     out: Path | None = None,
 ):
