@@ -8,8 +8,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from stat import S_ISREG
 
 from safetensors import SafetensorError
+lazy import pooch
+lazy from bs4 import UnicodeDammit
 
 from evtype.errors import EvtypeError, explained
 
@@ -48,9 +51,15 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def read_text(path: Path) -> str:
-    from bs4 import UnicodeDammit  # Slow to import, and most commands read no text.
+def is_file(path: str | Path) -> bool:
+    """For a user's input. `Path.is_file` would call a file that may not be looked at missing."""
+    try:
+        return S_ISREG(Path(path).stat().st_mode)
+    except FileNotFoundError, NotADirectoryError, ValueError:
+        return False
 
+
+def read_text(path: Path) -> str:
     data = path.read_bytes()
     data = data if data.strip(b"\xef\xbb\xbf\xff\xfe\0") else b"\n"  # It warns of an empty text.
     # It obeys a byte-order mark, and otherwise takes the first of these that fits every byte.
@@ -132,11 +141,9 @@ def check_outputs(
 def local_or_download(path: str | Path | None, url: str, sha256: str) -> Path:
     """The user's copy of a public file or, without one, a checked download that is kept."""
     if path is not None:
-        if not Path(path).is_file():
+        if not is_file(path):
             raise EvtypeError(f"There is no file {path}; give the path of a copy of {url}.")
         return Path(path)
-    import pooch  # Slow to import, and seldom needed.
-
     try:
         return Path(pooch.retrieve(url, f"sha256:{sha256}", path=pooch.os_cache("evtype")))
     except (OSError, ValueError) as error:

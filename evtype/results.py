@@ -18,7 +18,7 @@ class CsvOutput(Output):
     others: str = ""
 
     @staticmethod
-    def of(first: str, others: str = "") -> "CsvOutput":
+    def of(first: str, others: str = "") -> CsvOutput:
         return CsvOutput((".csv", ".txt", ""), first, others)
 
     def is_earlier(self, path: Path) -> bool:

@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from evtype.errors import EvtypeError, explained, quoted
+from evtype.files import is_file
 
 # Parsing a dotted key takes time that grows with the square of its length.
 MAX_FILE_BYTES, MAX_LINE_BYTES = 1_000_000, 10_000
@@ -144,7 +145,7 @@ def choices(literal: Any) -> tuple[Any, ...]:
 @explained()
 def read_toml(path: str | Path) -> dict[str, Any]:
     path = Path(path)
-    if not path.is_file():
+    if not is_file(path):
         raise EvtypeError(f"There is no file {path}; give the path of a TOML file.")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise EvtypeError(f"{path} is over {MAX_FILE_BYTES:,} bytes; give a TOML file of settings.")

@@ -32,6 +32,8 @@ def proportion(count: int, total: int) -> Estimate:
     """With Wilson's interval."""
     if not total:
         return UNKNOWN
+    if not 0 <= count <= total:  # SciPy would give an interval of NaN.
+        raise ValueError(f"{count} is not a count out of {total}")
     interval = scipy.stats.binomtest(count, total).proportion_ci(method="wilson")
     return Estimate(count / total, float(interval.low), float(interval.high))
 

@@ -82,8 +82,9 @@ def test_the_notebooks_draw_every_committed_figure(tmp_path):
 @pytest.mark.parametrize("recipe", ["published", "ours"])
 def test_the_gpu_script_at_a_tiny_size(recipe, tmp_path):
     gpu.arm("obs_probe", recipe, out=tmp_path, runs=tmp_path / "runs", device="cpu", tiny=True)
-    assert not pd.read_csv(tmp_path / f"tiny-{recipe}-obs_probe-summary.csv")["learned"][0]
-    assert "swap_tags" in (tmp_path / f"tiny-{recipe}-obs_probe-scores.csv").read_text()
+    tables = tmp_path / f"tiny-{recipe}-obs_probe"
+    assert not pd.read_csv(tables / "summary.csv")["learned"][0]
+    assert "swap_tags" in (tables / "changes.csv").read_text()
 
 
 def test_the_cure_runs_at_a_tiny_scale(tmp_path):

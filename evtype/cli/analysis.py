@@ -8,6 +8,8 @@ from typer import Argument, Option
 import evtype
 from evtype.cli import options as opt
 from evtype.cli.console import call, print_rates, print_table
+lazy from evtype.reporting.words import about_worlds
+lazy from evtype.scoring.weight import why_no_weight
 
 POOLED = {"all": "all pooled"}
 # Public models are slow, so they get fewer by default.
@@ -61,8 +63,6 @@ def _scoring_command(name: str, summary: str) -> Any:
         device: opt.Device = "auto",
     ) -> None:
         table = call(name, locals(), conditions=opt.listed(conditions), name=None)
-        from evtype.reporting.words import about_worlds  # It imports pandas, which is slow.
-
         print(f"Verdicts on {about_worlds(table)}:")
         print_rates(evtype.summarise(table))
         if table["slope_true"].any():
@@ -113,8 +113,6 @@ def weigh(
 ) -> None:
     """Measure how many experiments one passive record counts for in a model's answers."""
     table = call("weigh", locals(), worlds=opt.listed(worlds))
-    from evtype.scoring.weight import why_no_weight  # It imports pandas, which is slow.
-
     shown = table.drop(columns=["passive", "probes"]).assign(no_weight=why_no_weight(table))
     is_whole = shown["disagreement"] == "all"
     print(

@@ -113,7 +113,7 @@ def parse_value(text: str) -> Any:
     """A TOML value; bare words, and lists without their brackets, will do too."""
     try:
         return tomllib.loads(f"value = {text}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
+    except tomllib.TOMLDecodeError, RecursionError:
         words = text.strip().removeprefix("[").removesuffix("]")
         if "," in words and "[" not in words:
             return [parse_value(word) for word in words.split(",")]

@@ -2,16 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
 from evtype.cli import options as opt
 from evtype.cli.console import call, duration, print_table
 from evtype.errors import EvtypeError
-
-if TYPE_CHECKING:
-    from evtype.experiment.forecast import Forecast
+lazy from evtype.experiment.forecast import Forecast
 
 
 def demo(
@@ -103,7 +101,7 @@ def _print_verdicts(last: Any) -> None:
         )
 
 
-def _print_forecast(forecast: "Forecast") -> None:
+def _print_forecast(forecast: Forecast) -> None:
     how = "scaled up from fewer layers and contexts" if forecast.scaled else "timed"
     print(f"Parameters: {forecast.n_parameters:,}")
     print(f"Memory: at least {forecast.n_bytes / 1e9:.2g} GB")

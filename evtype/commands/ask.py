@@ -22,6 +22,7 @@ from evtype.reporting.asked import Asked
 from evtype.results import write_table
 from evtype.runs.shipped import RunLike
 from evtype.scoring.scorer import FLAT, consult
+lazy from evtype.reporting.asked_figure import draw_asked
 
 
 @explained()
@@ -118,7 +119,5 @@ def ask(
     if out:
         write_table(asked.curves, out)
     if plot:
-        from evtype.reporting.asked_figure import draw_asked  # matplotlib is slow to import.
-
         save_picture(draw_asked(asked), plot)
     return asked

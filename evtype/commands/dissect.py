@@ -17,6 +17,7 @@ from evtype.results import read_table, write_table
 from evtype.runs.folder import DISSECTION_MANIFEST, MANIFEST, read_manifest
 from evtype.runs.shipped import RunLike
 from evtype.settings import as_list
+lazy from evtype.reporting import dissection_page
 
 
 @explained()
@@ -69,7 +70,5 @@ def dissect(
         for name, path in paths.items():
             if not path.is_file():
                 write_table(ANALYSES[name](chosen), path, digits=4)
-        from evtype.reporting import dissection_page  # matplotlib is slow to import.
-
         write_text(page, dissection_page.render(Path(out)))
         return {name: read_table(path) for name, path in paths.items()}

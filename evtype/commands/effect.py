@@ -24,6 +24,7 @@ from evtype.progress import Progress, silent
 from evtype.results import write_table
 from evtype.runs.shipped import RunLike
 from evtype.settings import choices
+lazy from evtype.effects.report import page
 
 
 def _require_names(**options: Any) -> None:
@@ -171,8 +172,6 @@ def effect(
     if out:
         write_table(rows, out)
     if report or plot:
-        from evtype.effects.report import page  # matplotlib is slow to import.
-
         if report:
             write_text(report, page.render(found))
         if plot:

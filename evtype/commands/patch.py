@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -31,7 +31,7 @@ from evtype.reporting import plots
 from evtype.results import write_table
 from evtype.runs.shipped import RunLike
 
-Numbers: TypeAlias = int | Sequence[int] | Literal["each"] | None
+type Numbers = int | Sequence[int] | Literal["each"] | None
 LEARNED_ON = (
     "A subspace does too well on the prompts that it was learned on, and those are not left out "
     "here. Use new prompts, or the held-out figures of its scores.csv."

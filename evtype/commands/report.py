@@ -12,6 +12,8 @@ from evtype.results import blamed_on
 from evtype.runs.folder import DEMO_MANIFEST, DISSECTION_MANIFEST, MANIFEST, METRICS, read_manifest
 from evtype.runs.metrics import no_metrics, read_metrics
 from evtype.runs.shipped import SHIPPED_FOLDER, RunLike, find_run
+lazy from evtype.experiment.unsealed import require_fitting_settings
+lazy from evtype.training.kinds import parse_config
 
 
 @explained()
@@ -58,10 +60,6 @@ def _run_page(path: Path) -> str:
     manifest = read_manifest(path / MANIFEST)
     settings, step = manifest.settings, manifest.step
     if manifest.seal is None:
-        # Imported only here, since a sealed run's page does without torch.
-        from evtype.experiment.unsealed import require_fitting_settings
-        from evtype.training.kinds import parse_config
-
         config = parse_config(settings, path / MANIFEST)
         settings = config.model_dump(mode="json")
         if step is not None:

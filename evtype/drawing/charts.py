@@ -196,7 +196,7 @@ def draw_heat(
     image = axes.imshow(cells, cmap="RdBu", vmin=centre - limit, vmax=centre + limit, aspect="auto")
     hatched = np.zeros(cells.shape, bool) if hatched is None else hatched
     digits = 2 if limit >= 0.1 else 3
-    for y, x in np.argwhere(np.isfinite(cells) & (True if written is None else written)):
+    for y, x in np.argwhere(np.isfinite(cells) & (True if written is None else written)).tolist():
         ink = "white" if abs(cells[y, x] - centre) / limit > 0.65 / 1.15 else INK
         text = number(cells[y, x], digits) + "*" * bool(hatched[y, x])
         axes.text(x, y, text, ha="center", va="center", color=ink, fontsize=fontsize)

@@ -3,14 +3,13 @@
 import base64
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+lazy from matplotlib import rc_context
+lazy from matplotlib.figure import Figure
 
 from evtype.files import Output, atomically
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # Written into every picture and page, so that only our own are ever replaced.
 SIGNATURE = "made by evtype"
@@ -22,23 +21,21 @@ METADATA: dict[str, dict[str, str | None]] = {
 PICTURE, PAGE_FILE = Output(tuple(METADATA), SIGNATURE), Output((".html", ".htm", ""), SIGNATURE)
 
 
-def save_picture(figure: "Figure", path: str | Path) -> None:
+def save_picture(figure: Figure, path: str | Path) -> None:
     # Drawn first, since a process that is killed while it has a draft leaves that behind.
     drawn = _drawn(figure, Path(path).suffix.lower(), dpi=150)
     with atomically(Path(path)) as draft:
         draft.write_bytes(drawn)
 
 
-def _drawn(figure: "Figure", suffix: str, dpi: int) -> bytes:
-    from matplotlib import rc_context
-
+def _drawn(figure: Figure, suffix: str, dpi: int) -> bytes:
     buffer = io.BytesIO()
     with rc_context({"svg.hashsalt": SIGNATURE}):  # Otherwise an SVG's ids are random.
         figure.savefig(buffer, format=suffix[1:], dpi=dpi, metadata=METADATA[suffix])
     return buffer.getvalue()
 
 
-def _data_uri(figure: "Figure") -> str:
+def _data_uri(figure: Figure) -> str:
     return "data:image/png;base64," + base64.b64encode(_drawn(figure, ".png", dpi=170)).decode()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -32,11 +32,8 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # Users' variable names stay text.
 }
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def styled(draw: Callable[P, T]) -> Callable[P, T]:
+def styled[**P, T](draw: Callable[P, T]) -> Callable[P, T]:
     """Draw in the house style, without changing the caller's own."""
 
     @wraps(draw)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,14 +14,7 @@ from evtype.effects.estimator import EffectEstimator
 from evtype.effects.sample import Sample
 from evtype.effects.tables.names import Label, shown
 from evtype.results import CsvOutput
-
-
-def _partial_graph(**parameters: Any) -> EffectEstimator:
-    # It brings the worlds and the training settings with it, which no other method needs.
-    from evtype.effects.partial_graph.estimator import PartialGraph
-
-    return PartialGraph(**parameters)
-
+lazy from evtype.effects.partial_graph.estimator import PartialGraph
 
 EFFECTS = CsvOutput.of(
     "row",
@@ -34,7 +26,8 @@ ESTIMATORS: dict[str, Callable[..., EffectEstimator]] = {
     **{f"{belief}-ab": partial(ABHTE, belief) for belief in ("cauchy", "gaussian", "point")},
     **{name.replace("_", "-"): partial(Baseline, name) for name in BASELINES},
     "discocate": DiscoCATE,
-    "partial-graph": _partial_graph,
+    # Not the class itself, whose import would slow every other method.
+    "partial-graph": lambda **parameters: PartialGraph(**parameters),
 }
 # The name of the rows' column, for the methods that do not contrast means.
 COLUMNS = dict.fromkeys(["cauchy-ab", "point-ab", "cauchy-s", "direct"], "median_effect")

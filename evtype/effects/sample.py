@@ -31,7 +31,7 @@ class Dose(Settings):
     span: tuple[float, float]
 
     @classmethod
-    def of(cls, t: np.ndarray) -> "Dose":
+    def of(cls, t: np.ndarray) -> Dose:
         at = np.linspace(0.025, 0.975, 6 + (len(t) >= 1000) + (len(t) >= 10_000))
         # Many rows may share one dose, such as none.
         if not (np.diff(np.quantile(t, at)).all() and np.ptp(np.quantile(t, [0.25, 0.75]))):
@@ -122,7 +122,7 @@ class Sample:
                 return np.arange(len(self.y))
         return self.cluster
 
-    def __getitem__(self, rows: np.ndarray) -> "Sample":
+    def __getitem__(self, rows: np.ndarray) -> Sample:
         parts = {name: getattr(self, name)[rows] for name in ("y", "t", "x", "weight")}
         part = replace(
             self, **parts, cluster=pd.factorize(self.cluster[rows])[0], is_experiment=None

@@ -55,7 +55,7 @@ class EvidenceConfig(Settings):
                 )
         return self
 
-    def with_counts(self, passive: int | None, probes: int | None) -> "EvidenceConfig":
+    def with_counts(self, passive: int | None, probes: int | None) -> EvidenceConfig:
         """A copy with these numbers of `passive` records and `probes`, and the type to match.
 
         None keeps a number as it is.

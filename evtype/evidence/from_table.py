@@ -26,7 +26,7 @@ class TableRecords:
     def is_binary(self) -> bool:
         return len(np.unique(self.values[:, CAUSE])) == 2
 
-    def only(self, experiments: bool) -> "TableRecords":
+    def only(self, experiments: bool) -> TableRecords:
         """One kind of row, to be scaled on its own; all rows if a column would then be constant."""
         rows = self.is_experiment == experiments
         own = TableRecords(self.values[rows], self.is_experiment[rows])

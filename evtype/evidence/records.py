@@ -51,7 +51,7 @@ class LazySpare:
     def records(self) -> Spare:
         return self.draw()
 
-    def __getitem__(self, contexts: Any) -> "LazySpare":
+    def __getitem__(self, contexts: Any) -> LazySpare:
         return LazySpare(partial(self._of, contexts))
 
     def _of(self, contexts: Any) -> Spare:
@@ -92,7 +92,7 @@ class Evidence(PerContext):
     cause: Int[np.ndarray, " context"]
     outcome: Int[np.ndarray, " context"]
     spare: LazySpare | None = None
-    original: "Evidence | None" = None
+    original: Evidence | None = None
     # The kinds as they were last checked, which tells whether an edit changed them or the targets.
     _checked: Any = field(default=None, repr=False)
 
@@ -155,7 +155,7 @@ class Evidence(PerContext):
         """
         return np.take_along_axis(self.values, index[:, None, None], 2)[..., 0]
 
-    def reorder(self, order: Int[np.ndarray, "context new_record"]) -> "Evidence":
+    def reorder(self, order: Int[np.ndarray, "context new_record"]) -> Evidence:
         """Keep only some records. `order` lists their places, in the new order, for each context.
 
         Example:
@@ -184,7 +184,7 @@ class Queries(PerContext):
     seen: Bool[np.ndarray, "context query"]
 
     @staticmethod
-    def do(value: PerQuery, outcome: Int[np.ndarray, " context"]) -> "Queries":
+    def do(value: PerQuery, outcome: Int[np.ndarray, " context"]) -> Queries:
         """Queries that set the cause to each `value`, and ask for one `outcome` in each context.
 
         Example:
@@ -193,7 +193,7 @@ class Queries(PerContext):
         asked = np.broadcast_to(outcome[:, None], value.shape)
         return Queries(value=value, outcome=asked, seen=np.zeros(value.shape, dtype=bool))
 
-    def one_by_one(self, evidence: Evidence) -> tuple[Evidence, "Queries"]:
+    def one_by_one(self, evidence: Evidence) -> tuple[Evidence, Queries]:
         """Give each query its own copy of its context in `evidence`.
 
         Example:

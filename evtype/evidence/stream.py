@@ -165,5 +165,7 @@ def _answer(
     answers = rearrange(
         answers, "world other (value draw) -> world (value other) draw", draw=n_draws
     )
-    value, seen, weights = (each.repeat(n, 1) for each in (queries.value, queries.seen, weights))
+    value, seen, weights = (
+        np.repeat(each, n, 1) for each in (queries.value, queries.seen, weights)
+    )
     return Queries(value=value, outcome=np.tile(others, shape[1]), seen=seen), answers, weights

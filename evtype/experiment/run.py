@@ -4,7 +4,7 @@ import os
 import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import pandas as pd
 from torch import nn
@@ -22,11 +22,9 @@ from evtype.scoring import Reader
 from evtype.training.kinds import RunConfig, parse_config
 from evtype.training.machine import pick_device
 
-C = TypeVar("C", bound=RunConfig, covariant=True)
-
 
 @dataclass(frozen=True)
-class Run(Generic[C]):
+class Run[C: RunConfig]:
     """A trained model with its settings, as `train` and `open_run` return it.
 
     Any function that takes a run's folder also takes this.
@@ -80,7 +78,7 @@ class Run(Generic[C]):
         model = self.config.load_model(self.path / MODEL) if self.step else self.config.new_model()
         return model.requires_grad_(False).to(pick_device(device))
 
-    def over_training(self) -> "list[Run[C]]":
+    def over_training(self) -> list[Run[C]]:
         """The run at step 0, at each of its snapshots, and at its end.
 
         Example:

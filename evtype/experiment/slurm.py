@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+lazy from submitit.helpers import DelayedSubmission
+
 from evtype.errors import EvtypeError, explained
 from evtype.experiment.jobs import Job
 from evtype.progress import Progress
@@ -25,8 +27,6 @@ class _Requeued:
         return None
 
     def checkpoint(self) -> Any:
-        from submitit.helpers import DelayedSubmission
-
         return DelayedSubmission(self)
 
 

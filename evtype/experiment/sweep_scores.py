@@ -36,6 +36,6 @@ def read_summary(folder: Path) -> pd.DataFrame | None:
     try:
         stored = json.loads((folder / SUMMARY).read_bytes())
         is_ours = stored["seal"] == _seal(folder, stored["columns"])
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return None
     return pd.DataFrame(stored["columns"]) if is_ours and (folder / SCORES).exists() else None

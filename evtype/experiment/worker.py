@@ -12,6 +12,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
+lazy from loky import BrokenProcessPool, ProcessPoolExecutor
+lazy from loky.backend import get_context
+
 from evtype.errors import EvtypeError, explained
 from evtype.progress import Progress
 from evtype.startup import spare_the_collector
@@ -26,9 +29,6 @@ class Worker:
         self._pool: Any = None
 
     def _start(self) -> None:
-        from loky import ProcessPoolExecutor
-        from loky.backend import get_context
-
         context = get_context("loky")
         self._pipe, other_end = map(self._held.enter_context, context.Pipe())
         environment = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(self._threads))
@@ -42,8 +42,6 @@ class Worker:
         self, job: Callable[[Progress], object], progress: Progress, must_stop: Callable[[], object]
     ) -> Any:
         """What the job returns, or its error's message. After a crash there is a new process."""
-        from loky import BrokenProcessPool
-
         if self._pool is None:
             self._start()
         try:

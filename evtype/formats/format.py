@@ -114,7 +114,7 @@ class Format(Settings):
         """
         return grammars.query_in_symbols(query)
 
-    def as_data(self, most_variables: int) -> "Format":
+    def as_data(self, most_variables: int) -> Format:
         """A subclass's format as plain settings, for records of up to `most_variables` variables.
 
         Example:
@@ -282,7 +282,8 @@ class Format(Settings):
         def joined(opening: Any, in_records: Any, in_queries: Any) -> np.ndarray:
             shapes = [(n_contexts, len(tables.opening)), is_written.shape, asked.shape[:3]]
             return _joined(
-                is_written, *map(np.broadcast_to, (opening, in_records, in_queries), shapes)
+                is_written,
+                *map(np.broadcast_to, (opening, in_records, in_queries), shapes, strict=True),
             )
 
         def variables(table: np.ndarray, names: np.ndarray) -> np.ndarray:

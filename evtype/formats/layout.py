@@ -30,7 +30,7 @@ class Layout(PerContext):
     # Which token of which record this is. It stays the same wherever a condition moves the token.
     slot: Int[np.ndarray, "context pos"]
 
-    def at(self, positions: Int[np.ndarray, "context new_pos"]) -> "Layout":
+    def at(self, positions: Int[np.ndarray, "context new_pos"]) -> Layout:
         return Layout(*(np.take_along_axis(each, positions, 1) for each in vars(self).values()))
 
     def select(self, rows: str) -> Bool[np.ndarray, "context pos"]:

@@ -28,7 +28,7 @@ class Geometry(NamedTuple):
     sin: Float[Tensor, "pos head d_head"]
     mask: Float[Tensor, "pos all_pos"]
 
-    def at(self, positions: slice | Tensor) -> "Geometry":
+    def at(self, positions: slice | Tensor) -> Geometry:
         return Geometry(*(part[positions] for part in self))
 
     def turn(self) -> Complex[Tensor, "pos head pair"]:

@@ -8,19 +8,20 @@ import psutil
 import torch
 from safetensors import SafetensorError
 from torch import nn
+lazy from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, logging
+lazy from transformers.pytorch_utils import Conv1D
 
 from evtype.errors import EvtypeError
 from evtype.models.network import Network
 from evtype.training.layers import pack, use_fast_products
 from evtype.training.machine import pick_dtype, seeded
+lazy from evtype.models.anatomy import public_network
 
 
 def load_public(name: str, device: torch.device, is_stock: bool = False) -> tuple[Any, Any]:
     """The model and its tokenizer. Unless `is_stock`, it is frozen and its products made faster."""
     # Otherwise transformers asks the hub to convert a model that has only pickled weights.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
-    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, logging
-
     logging.disable_progress_bar()
     logging.set_verbosity_error()
     try:
@@ -58,8 +59,6 @@ def _caps_attention(config: Any) -> bool:
 
 
 def network_of(model: Any) -> Network:
-    from evtype.models.anatomy import public_network  # It imports transformers, which is slow.
-
     return public_network(model)
 
 
@@ -108,8 +107,6 @@ def _explain(name: str, error: Exception) -> str:
 
 
 def _with_fast_products(model: Any) -> Any:
-    from transformers.pytorch_utils import Conv1D
-
     for name, module in list(model.named_modules()):
         if isinstance(module, Conv1D):  # GPT-2's linear layer, with its weight transposed.
             layer = nn.Linear(module.nx, module.nf, device="meta")

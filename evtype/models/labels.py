@@ -83,7 +83,7 @@ class LabelModel:
     @staticmethod
     def fit(
         samples_at: Callable[[int], Samples], form: Format, seed: int, most_steps: int
-    ) -> "LabelModel":
+    ) -> LabelModel:
         schedule = FITTING.replace(steps=min(FITTING.steps, most_steps))
         with seeded(seed):
             network = _Network(2 * form.max_count + 1)

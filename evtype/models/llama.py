@@ -87,7 +87,7 @@ def save_llama(model: GPT, folder: Path, symbols: Sequence[str] = SYMBOLS) -> No
 def is_saved_as(folder: Path, config: ModelConfig) -> bool:
     try:
         return json.loads((folder / "config.json").read_bytes()) == llama_config(config)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 

@@ -95,7 +95,7 @@ class Layer:
                 x = (x @ self.quarter_turn).mul_(sin).addcmul_(x, cos)
             found[hook] = x.transpose(1, 2)
         q, own = found["q"], KeysValues(found["k"], found["v"])
-        k, v = own if past is None else map(self._after, past, own)
+        k, v = own if past is None else map(self._after, past, own, strict=True)
         if not (self.softcap or "pattern" in taps or "attn_scores" in taps):
             if k.shape != v.shape:
                 k, v = self.for_each_head(k), self.for_each_head(v)

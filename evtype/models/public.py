@@ -38,7 +38,7 @@ class PublicReader:
     def network(self) -> Network:
         return network_of(self.model)
 
-    def untrained(self, seed: int) -> "PublicReader":
+    def untrained(self, seed: int) -> PublicReader:
         return replace(self, model=untrained_like(self.model, seed))
 
     def encode(self, evidence: Evidence, queries: Queries) -> Completions:
@@ -125,7 +125,7 @@ class PublicReader:
         try:
             gap = self.shared(encoded)[last] - self.apart(encoded[last])
             agrees = bool(gap.abs().mean() <= rounding)
-        except (RuntimeError, TypeError, ValueError, IndexError):
+        except RuntimeError, TypeError, ValueError, IndexError:
             agrees = False
         return self.shared if agrees else self.apart
 

@@ -30,7 +30,7 @@ class ModelReader:
     def device(self) -> torch.device:
         return self.model.embed.weight.device
 
-    def untrained(self, seed: int) -> "ModelReader":
+    def untrained(self, seed: int) -> ModelReader:
         usual = self.model.config.replace(init="usual", number_line=False, look_back=())
         model = new_model(usual, self.readout.form, seed).requires_grad_(False)
         return ModelReader(model.to(self.device), self.readout)

@@ -45,7 +45,7 @@ class Aligned:
     layout: RowSets
     tree: Tree
 
-    def __getitem__(self, at: slice) -> "Aligned":
+    def __getitem__(self, at: slice) -> Aligned:
         tokens, places = ({k: v[at] for k, v in by.items()} for by in (self.tokens, self.places))
         return Aligned(tokens, places, self.layout[at], self.tree)
 

@@ -35,7 +35,8 @@ def attention_table(
             "--layer and --head, or shorten the text."
         )
     trace = next(alone.caches(Needs(["pattern"], whole=True), "clean")).trace()
-    weights = torch.stack([trace.at(site)[0, reader, site.head, source] for site in sites])
+    patterns = torch.stack([trace.at(site)[0, :, site.head] for site in sites])
+    weights = patterns[:, torch.from_numpy(reader), torch.from_numpy(source)]
     tokens = np.array([repr(model.tokenizer.token(int(each))) for each in ids], dtype=object)
     cells = pd.DataFrame(
         {

@@ -86,7 +86,7 @@ class Bench(Task):
         battery: Battery,
         among: Among = "reversed",
         progress: Progress = silent,
-    ) -> "Bench":
+    ) -> Bench:
         """Choose worlds by their verdict on one set of contexts, to patch them on another.
 
         On the same contexts, a world chosen for unlucky noise would seem released by any change.
@@ -137,10 +137,10 @@ class Bench(Task):
     def contexts_per_unit(self) -> int:
         return self.battery.contexts_per_world
 
-    def only(self, units: Iterable[int]) -> "Bench":
+    def only(self, units: Iterable[int]) -> Bench:
         return replace(self, worlds=[*map(int, units)])
 
-    def untrained(self, seed: int) -> "Bench":
+    def untrained(self, seed: int) -> Bench:
         return replace(self, reader=self.reader.untrained(seed))
 
     def caches(self, needs: Needs, recipient: Condition) -> Iterator[WorldCache]:

@@ -166,7 +166,7 @@ class Placer:
     places: dict[str, Place]  # Of the stream, and of this layer's keys and queries.
 
     @staticmethod
-    def of(cache: ActivationCache, place: Place | None) -> "Placer | None":
+    def of(cache: ActivationCache, place: Place | None) -> Placer | None:
         return None if place is None else Placer(cache, {"stream": place})
 
     def __call__(

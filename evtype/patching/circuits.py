@@ -48,7 +48,7 @@ class CircuitSearch:
     @staticmethod
     def of(
         task: Task, donor: Condition | None = None, row_sets: Sequence[str] = (), seed: int = 0
-    ) -> "CircuitSearch":
+    ) -> CircuitSearch:
         donor = donor_named(task, donor)
         task.check_rows(row_sets)
         # Split before the guard, so that the same units are held out under every donor.

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from evtype.errors import EvtypeError
-from evtype.files import read_text
+from evtype.files import is_file, read_text
 
 MAX_BYTES, MAX_COLUMNS, HEADER_WITHIN = 2 * 10**8, 1000, 100
 
@@ -18,7 +18,7 @@ def column_name(column: object) -> str:
 
 
 def require_file(path: Path, what: str) -> None:
-    if not path.is_file():
+    if not is_file(path):
         raise EvtypeError(f"There is no file {path}; give the path of your {what}.")
     if path.stat().st_size > MAX_BYTES:
         raise EvtypeError(f"{path} is over {MAX_BYTES // 10**6} MB; keep fewer {what}.")

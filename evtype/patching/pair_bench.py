@@ -78,7 +78,7 @@ class PairBench(Task):
         metric: Metric = "logit_diff",
         min_gap: float | None = None,
         progress: Progress = silent,
-    ) -> "PairBench":
+    ) -> PairBench:
         """Read and tokenise pairs for a model that is loaded already.
 
         Args:
@@ -132,11 +132,11 @@ class PairBench(Task):
             "after 'is'."
         ]
 
-    def only(self, units: Iterable[int]) -> "PairBench":
+    def only(self, units: Iterable[int]) -> PairBench:
         wanted = set(units)
         return replace(self, pairs=[pair for pair in self.pairs if pair.number in wanted])
 
-    def untrained(self, seed: int) -> "PairBench":
+    def untrained(self, seed: int) -> PairBench:
         return replace(self, model=replace(self.model, network=self.model.untrained(seed)))
 
     def caches(self, needs: Needs, recipient: Condition) -> Iterator[PairCache]:
@@ -158,7 +158,7 @@ class PairBench(Task):
             aligned = Aligned(tokens, {}, PairLayout(pairs), pair_tree(*pairs[0].form))  # type: ignore[arg-type]
             ids, others = np.array([pair.number for pair in pairs]), []
             if RESAMPLED in needs.donors:
-                others = [cache([following[n]], Needs(needs.hooks, whole=True)) for n in ids]
+                others = [cache([following[int(n)]], Needs(needs.hooks, whole=True)) for n in ids]
             return PairCache(
                 self.network, aligned, needs, ids, pairs, self.metric, str(recipient), others
             )

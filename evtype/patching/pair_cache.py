@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from evtype.patching.sites import Site
 
 MetricName = Literal["logit_diff", "log_prob", "kl"]
 # A function gets the next token's logits, "pair symbol", and if it takes two, those pairs' rows.
-Metric: TypeAlias = MetricName | Callable[..., Float[Tensor, " pair"]]
+type Metric = MetricName | Callable[..., Float[Tensor, " pair"]]
 LOGITS_AT_ONCE = 2**23
 
 
@@ -38,7 +38,7 @@ class PairCache(ActivationCache):
     pairs: Sequence[Pair]
     measure: Metric
     recipient: str
-    others: Sequence["PairCache"] = ()  # For each pair, the one that it is resampled from.
+    others: Sequence[PairCache] = ()  # For each pair, the one that it is resampled from.
 
     @cached_property
     def weights(self) -> Float[Tensor, "context 1"]:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -12,7 +12,7 @@ from evtype.errors import EvtypeError
 from evtype.files import read_text
 from evtype.patching.delimited import MAX_COLUMNS, column_name, read_delimited, require_file
 
-PairsLike: TypeAlias = str | Path | pd.DataFrame | Sequence[Mapping[str, Any]]
+type PairsLike = str | Path | pd.DataFrame | Sequence[Mapping[str, Any]]
 MAX_PAIRS = 100_000
 DELIMITED, JSON_LINES = (".csv", ".tsv", ".tab", ".txt"), (".jsonl", ".ndjson", ".json")
 TEXTS = ("clean", "corrupt", "answer", "foil")
@@ -111,7 +111,7 @@ def _parsed(text: str) -> Any:
     try:
         # A number stays as it was written, since that is what gets tokenised.
         return json.loads(text, parse_float=str, parse_int=str)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

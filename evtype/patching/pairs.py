@@ -131,7 +131,7 @@ class PairLayout:
     def select(self, rows: str) -> Bool[np.ndarray, "context pos"]:
         return np.stack([pair.select(rows) for pair in self.pairs])
 
-    def __getitem__(self, at: Any) -> "PairLayout":
+    def __getitem__(self, at: Any) -> PairLayout:
         return PairLayout(self.pairs[at])
 
 

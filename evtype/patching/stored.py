@@ -96,7 +96,7 @@ class Subspace:
             save_file({str(rank): basis for rank, basis in self.bases.items()}, draft, {KEY: about})
 
     @staticmethod
-    def load(path: str | Path) -> "Subspace":
+    def load(path: str | Path) -> Subspace:
         """Open `path`: a file that `save` wrote, or the folder of `evtype subspace`.
 
         Example:
@@ -113,7 +113,7 @@ class Subspace:
                 return Subspace(site, bases, about["model"])
         except EvtypeError:
             raise
-        except (OSError, SafetensorError, ValueError, KeyError, TypeError, RuntimeError):
+        except OSError, SafetensorError, ValueError, KeyError, TypeError, RuntimeError:
             pass
         raise EvtypeError(
             f"{path} is missing or is not a subspace; give the --out folder of `evtype subspace`."

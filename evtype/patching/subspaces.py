@@ -6,7 +6,7 @@ donor's coordinates in it, and keeping all others, moves each prompt's metric as
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,7 @@ TURNS = (0.1, 1.0)
 CLEARLY_BETTER = 0.02  # In the share of the change that is explained.
 MAX_BYTES_HELD = 10**9
 # For worlds a reader. For pairs, the column that holds the predicted change of the metric.
-Hypothesis: TypeAlias = Reader | str | None
+type Hypothesis = Reader | str | None
 Basis = Float[Tensor, "feature rank"]
 
 
@@ -237,7 +237,7 @@ def _learn(
 def _batches(examples: Sequence[Example], rng: np.random.Generator) -> Iterator[list[Example]]:
     batch = []
     while True:
-        for n in rng.permutation(len(examples)):
+        for n in rng.permutation(len(examples)).tolist():
             batch.append(examples[n])
             n_contexts = sum(len(each.own) for each in batch)
             if n_contexts >= CONTEXTS_PER_STEP or len(batch) == len(examples):

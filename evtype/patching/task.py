@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,6 @@ from evtype.settings import choices
 
 Method = Literal["exact", "gradient", "integrated"]
 MIN_TO_SPLIT = 4
-C = TypeVar("C", bound=ActivationCache)
 
 
 class Task(ABC):
@@ -86,7 +85,7 @@ class Task(ABC):
         return 1
 
 
-def metered(
+def metered[C: ActivationCache](
     task: Task, label: str, each: int, caches: Iterable[C], units_done: int = 0
 ) -> Iterator[tuple[C, Tick]]:
     """Some of the task's caches, with progress counted in `each` steps for a unit."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from evtype.errors import EvtypeError
 from evtype.evidence import Condition, condition_name
@@ -10,7 +10,7 @@ from evtype.patching.edits import Apply, Edit, Path, Read, Transplant, Within, t
 
 DEFAULT_DONOR = "zero"
 # One edit, or several to be made together. Where they overlap, they apply in order.
-Variant: TypeAlias = "Edit | Read | Sequence[Variant]"
+type Variant = Edit | Read | Sequence[Variant]
 
 
 def edits_of(variant: Variant) -> tuple[Edit, ...]:

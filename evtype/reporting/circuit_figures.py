@@ -53,7 +53,7 @@ def _ease(t: np.ndarray) -> np.ndarray:
 
 def _arrange(level: np.ndarray, start: np.ndarray, end: np.ndarray, pitch: float) -> np.ndarray:
     """Each node's x. Nodes move in turn to where edges are short, and cross few nodes or edges."""
-    n_slots = max(2 * np.bincount(level).max() + 1, min(21, 9 + len(start) // 3))
+    n_slots = max(2 * int(np.bincount(level).max()) + 1, min(21, 9 + len(start) // 3))
     slots = (np.arange(n_slots) - (n_slots - 1) / 2) * SLOT
     x = np.zeros(len(level))
     for own in (np.flatnonzero(level == each) for each in np.unique(level)):
@@ -81,7 +81,7 @@ def _arrange(level: np.ndarray, start: np.ndarray, end: np.ndarray, pitch: float
             if not len(near):
                 moved[node] = slot
             else:
-                moved[[node, near[0]]] = x[[near[0], node]]
+                moved[node], moved[near[0]] = x[near[0]], x[node]
             options.append(moved)
         x = options[int(np.argmin([cost(option, care) for option in options]))]
     return x

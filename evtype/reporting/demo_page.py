@@ -39,7 +39,7 @@ MAPS = {
 def read_tour(path: Path) -> Tour:
     try:
         return Tour.model_validate_json(path.read_bytes())
-    except (OSError, ValidationError):
+    except OSError, ValidationError:
         raise EvtypeError(
             f"{path} is missing or damaged; delete it and run the demo again."
         ) from None

@@ -3,18 +3,18 @@
 import os
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from evtype.drawing.saving import PICTURE, save_picture
 from evtype.errors import EvtypeError, explained
-from evtype.files import check_outputs
+from evtype.files import check_outputs, is_file
 from evtype.reporting.asked import Asked
 from evtype.settings import as_list
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from evtype.drawing import charts, style
+lazy from evtype.reporting.asked_figure import curves_figure
+lazy from evtype.reporting.kinds import figure_of
 
 # Where a result object keeps its main table.
 TABLE_NAMES = ("rows", "edges", "scores", "table", "metrics")
@@ -29,7 +29,7 @@ def plot(
     *,
     title: str | None = None,
     size: tuple[float, float] | None = None,
-) -> "Figure":
+) -> Figure:
     """Draw a result table, choosing the picture by its columns.
 
     Args:
@@ -54,11 +54,6 @@ def plot(
             f"size = {size!r:.40} is not allowed; give a width and a height from 1 to "
             f"{MOST_INCHES} inches, such as (13.3, 7.5)."
         )
-    # These import matplotlib, which is slow.
-    from evtype.drawing import charts, style
-    from evtype.reporting.asked_figure import curves_figure
-    from evtype.reporting.kinds import figure_of
-
     if isinstance(table, Asked):
         figure = curves_figure(table.curves, table.treatment, table.outcome)
     elif (held := _table_in(table)) is not None:
@@ -100,7 +95,7 @@ def _table_in(result: object) -> pd.DataFrame | None:
 
 def read_result(path: Path) -> pd.DataFrame:
     """A CSV file of ours, in which tokens such as `NA` and `007` stay as they were written."""
-    if not path.is_file():
+    if not is_file(path):
         cause = f"{path} is a folder" if path.is_dir() else f"There is no file {path}"
         raise EvtypeError(f"{cause}; give a CSV file that evtype wrote.")
     try:

@@ -10,6 +10,7 @@ from evtype.errors import EvtypeError
 from evtype.files import check_output, write_text
 from evtype.reporting.plots import read_result
 from evtype.results import write_table
+lazy from evtype.reporting import circuit_page, subspace_page
 
 CIRCUIT, SUBSPACE, NOTES, PAGE = "circuit.json", "subspace.json", "notes.json", "report.html"
 LABELS = ("sender", "receiver", "n_edges", "hook", "layer", "rows", "head", "rank", "search")
@@ -34,7 +35,7 @@ def read_notes(folder: Path) -> tuple[str, list[str]] | None:
         name, notes = about["name"], about["notes"]
     except FileNotFoundError:
         return None
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except ValueError, KeyError, TypeError, RecursionError:
         name = notes = None
     if not isinstance(name, str) or not isinstance(notes, list):
         raise EvtypeError(f"{folder / NOTES} is damaged; delete it, and run its command again.")
@@ -62,8 +63,6 @@ def _read_saved(path: Path) -> pd.DataFrame:
 
 
 def render(folder: Path) -> str:
-    from evtype.reporting import circuit_page, subspace_page  # matplotlib is slow to import.
-
     if (about := read_notes(folder)) is None:
         raise EvtypeError(f"The search in {folder} did not finish; run its command again.")
     name, notes = about

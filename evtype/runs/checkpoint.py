@@ -28,7 +28,8 @@ def _checksum(tensors: Mapping[str, Tensor], notes: str) -> str:
 
 
 def save_checkpoint(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
-    on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    # Copied, since safetensors refuses a tensor that stands under two names.
+    on_cpu = {name: t.detach().to("cpu", copy=True).contiguous() for name, t in tensors.items()}
     text = json.dumps(notes)
     metadata = {"format": str(FORMAT), "notes": text, "sha256": _checksum(on_cpu, text)}
     with atomically(path) as draft:
@@ -53,7 +54,7 @@ def load_checkpoint(
             raise damaged
     except EvtypeError:
         raise
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError):
+    except OSError, SafetensorError, KeyError, TypeError, ValueError:
         raise damaged from None
     return tensors, json.loads(metadata["notes"])
 

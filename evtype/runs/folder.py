@@ -69,7 +69,7 @@ def read_manifest(path: Path) -> Manifest:
     try:
         stored = json.loads(path.read_text(encoding="utf-8-sig"))
         found = stored["format"]
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+    except OSError, ValueError, KeyError, TypeError, RecursionError:
         raise EvtypeError(f"{path} is damaged; restore it from a copy, or train again.") from None
     require_format(found, path)
     manifest = Manifest.parse(stored, f"{path} is damaged")

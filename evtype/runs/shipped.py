@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from evtype.errors import EvtypeError, require_one_of
+from evtype.files import is_file
 from evtype.runs.folder import MANIFEST, Manifest, edited, read_manifest, verify
 
 SHIPPED_FOLDER = Path(__file__).parent.parent / "shipped"
@@ -32,7 +33,7 @@ def pretrained(name: str) -> Path:
 def find_run(run: RunLike) -> Path:
     """A run's folder. A run of your own wins over a shipped one of the same name."""
     path = Path(run)
-    if (path / MANIFEST).is_file():
+    if is_file(path / MANIFEST):
         return path
     if isinstance(run, str) and run.replace("-", "_") in SHIPPED and not (path / MODEL).exists():
         return pretrained(run)

@@ -18,7 +18,7 @@ class Answers:
     n_clipped: Int[np.ndarray, " context"]  # Values that did not fit the reader's number range.
 
     @staticmethod
-    def join(parts: Iterable["Answers"]) -> "Answers":
+    def join(parts: Iterable[Answers]) -> Answers:
         columns = zip(*((p.value, p.well_formed, p.n_clipped) for p in parts), strict=True)
         return Answers(*map(np.concatenate, columns))
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -29,9 +29,6 @@ class Batch(Protocol):
     def __getitem__(self, contexts: slice) -> Self: ...
 
 
-B = TypeVar("B", bound=Batch)
-
-
 @dataclass(frozen=True)
 class Tick:
     """What happened since the last tick. The time leaves out callbacks."""
@@ -47,7 +44,7 @@ Callback = Callable[[State, Tick], None]
 
 
 @dataclass(frozen=True)
-class Task(Generic[B]):
+class Task[B: Batch]:
     batch_at: Callable[[int], B]
     loss: Callable[[Any, B], Tensor]  # Of the model and a batch: the mean over its contexts.
 
@@ -60,7 +57,7 @@ class _Objective(nn.Module):
         self.model, self.forward = model, partial(loss, model)
 
 
-def fit(
+def fit[B: Batch](
     state: State,
     task: Task[B],
     config: TrainingConfig,

@@ -20,7 +20,7 @@ def parse_equation(text: str) -> Terms:
         raise ValueError(f"it is over {MAX_LENGTH} characters long; shorten it")
     try:
         terms = _terms(ast.parse(" ".join(text.replace("−", "-").split()), mode="eval").body)
-    except (SyntaxError, RecursionError, MemoryError, OverflowError, UnicodeError):
+    except SyntaxError, RecursionError, MemoryError, OverflowError, UnicodeError:
         raise ValueError("it cannot be read; write it like '2*tanh(x) - y + 0.3*noise'") from None
     if not all(math.isfinite(c) and abs(c) <= MAX_COEFFICIENT for c in terms.values()):
         raise ValueError(f"a coefficient is beyond ±{MAX_COEFFICIENT:g}; rescale the variable")

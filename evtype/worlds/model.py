@@ -54,7 +54,7 @@ class Worlds:
     def __len__(self) -> int:
         return len(self.weight)
 
-    def __getitem__(self, index: slice | np.ndarray | list[int]) -> "Worlds":
+    def __getitem__(self, index: slice | np.ndarray | list[int]) -> Worlds:
         return replace(self, **{name: array[index] for name, array in self._arrays().items()})
 
     def _arrays(self) -> dict[str, Any]:

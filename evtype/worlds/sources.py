@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Discriminator, Tag
 
 from evtype.errors import EvtypeError, explained
+from evtype.files import is_file
 from evtype.settings import choices, read_toml
 from evtype.worlds.declared import Declared
 from evtype.worlds.draws import Domain, generator
@@ -41,7 +42,7 @@ def load_worlds(given: str | Path | Source, like: Source | None = None) -> Sourc
         return given
     if given in choices(Kind):
         return (like if isinstance(like, Family) else Family()).replace(kind=given)
-    if not Path(given).is_file():
+    if not is_file(given):
         kinds = ", ".join(choices(Kind))
         raise EvtypeError(
             f"There are no worlds {str(given)!r}; give a TOML file or one of: {kinds}."

@@ -51,7 +51,7 @@ def through_transformers(folder):
     @torch.inference_mode()
     def reader(evidence, queries):
         answers = []
-        for at, context in enumerate(map(text, evidence.values, evidence.target)):
+        for at, context in enumerate(map(text, evidence.values, evidence.target, strict=True)):
             asked = f"{context} <ask> {{}} {'abcde'[evidence.outcome[at]]}"
             answers += [asked.format(cell(evidence.cause[at], x)) for x in queries.value[at]]
         ids = tokenizer(answers, return_tensors="pt")["input_ids"]

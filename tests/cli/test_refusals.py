@@ -48,6 +48,7 @@ from tests.helpers import TINY
         ("show --out world.csv", "ends in .png"),
         (f"score obs --out {'x' * 300}.csv", "File name too long"),
         (f"score {'x' * 300}", "File name too long"),
+        (f"effect {'x' * 300} --treatment t --outcome y --covariates all", "File name too long"),
         (f"train --out {'x' * 300}", "File name too long"),
         (f"show --worlds {'x' * 300}", "File name too long"),
     ],

@@ -41,7 +41,7 @@ def start(command, folder, until):
         try:
             if saved_step(folder) >= until:
                 return process
-        except (EvtypeError, RuntimeError):
+        except EvtypeError, RuntimeError:
             # safetensors opens a file twice, and it was replaced in between. A shorter one is
             # an error from torch.
             continue

@@ -20,6 +20,12 @@ def test_a_checkpoint_comes_back_whole(saved):
     assert notes == {"step": 7}
 
 
+def test_one_tensor_may_have_two_names(tmp_path):
+    twice = dict.fromkeys("ab", TENSORS["weight"])
+    save_checkpoint(tmp_path / "state", twice, {})
+    torch.testing.assert_close(load_checkpoint(tmp_path / "state")[0], twice)
+
+
 @pytest.mark.parametrize(
     "harm",
     [

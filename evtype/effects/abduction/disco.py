@@ -99,7 +99,7 @@ class DiscoSCM(Ensemble):
             copy.tensors_ = own
         return copies
 
-    def abduct(self, X: Any) -> "Abducted":
+    def abduct(self, X: Any) -> Abducted:
         """Infer each unit's latent variable from its observed covariates.
 
         Args:

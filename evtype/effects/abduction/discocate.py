@@ -76,7 +76,7 @@ class DiscoCATE(EffectEstimator, Ensemble):
             rng = np.random.default_rng(self.random_state)
             donors = rng.permutation(np.flatnonzero(half == k))[:MAX_DONORS]
             own = {**weights, "score": torch.from_numpy(score[donors])}
-            own["donors"] = self._beliefs(fitted, own, rows.x[donors])
+            own["donors"] = self._beliefs(fitted, own, rows.at(donors).x)
             own["bandwidth"] = self._bandwidth(fitted, own)
             tensors |= {f"{k}/{name}": tensor for name, tensor in own.items()}
         return fitted, tensors

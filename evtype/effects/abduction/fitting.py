@@ -63,7 +63,7 @@ class Rows(NamedTuple):
     q: Float[Tensor, "row query"]
     y: Float[Tensor, " row"]
 
-    def at(self, rows: np.ndarray) -> "Rows":
+    def at(self, rows: np.ndarray) -> Rows:
         return Rows(self.x[rows], self.q[rows], self.y[rows])
 
 

@@ -74,7 +74,7 @@ class Model(Settings):
         control = raw[0] - shift @ self.share
         return effects + control.clip(low - effects.min(0), high - effects.max(0))
 
-    def centred(self, raw: Levels, counted: np.ndarray, means: np.ndarray) -> "Model":
+    def centred(self, raw: Levels, counted: np.ndarray, means: np.ndarray) -> Model:
         """Shifted until the rows' effects average to the differences of these means."""
         model = self.replace(shift=(0,) * len(raw))
         for _ in range(20):  # Once is enough, unless bounds hold some rows back.
@@ -102,7 +102,7 @@ class Setup(NamedTuple):
     task: Task
 
     @classmethod
-    def of(cls, sample: Sample, workers: Workers) -> "Setup":
+    def of(cls, sample: Sample, workers: Workers) -> Setup:
         apart = sample.kept_apart
         n_parts = min(-(-len(apart) // MAX_TRAINED), 1 + apart.max() // 50)
         rows = stacking.folds(sample.t, n_parts, workers.seed, apart) == 0

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -11,9 +10,7 @@ from scipy.special import expit
 from torch import Tensor
 
 from evtype.errors import EvtypeError
-
-if TYPE_CHECKING:
-    from evtype.effects.default.members import Task
+lazy from evtype.effects.default.members import Task
 
 Groups = Int[np.ndarray, " input"]  # Those marked -1 are not shrunk.
 # Gives the inputs of some rows, since those of all would be large.
@@ -71,7 +68,7 @@ def _solve(
     return line, prior
 
 
-def _quadratic(z: Inputs, task: "Task", group: Groups) -> tuple[np.ndarray, np.ndarray]:
+def _quadratic(z: Inputs, task: Task, group: Groups) -> tuple[np.ndarray, np.ndarray]:
     """Targets and weights whose squared error is the logistic loss, near a pilot fit."""
 
     def odds_at(line: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -93,7 +90,7 @@ def _quadratic(z: Inputs, task: "Task", group: Groups) -> tuple[np.ndarray, np.n
 
 
 def relevance_ridge(
-    z: Inputs, task: "Task", groups: list[Groups], doubt: float, loosened: np.ndarray
+    z: Inputs, task: Task, groups: list[Groups], doubt: float, loosened: np.ndarray
 ) -> Float[Tensor, "3 split input"]:
     """With the free inputs alone, with a prior for each coarse group, and for each fine one.
 

@@ -79,7 +79,7 @@ class Scores:
     is_dose: bool = False
     p_constant: float | None = None  # Of the test that the effect is the same in every row.
 
-    def only(self, rows: np.ndarray) -> "Scores":
+    def only(self, rows: np.ndarray) -> Scores:
         names = ("y", "q", "chance", "outcome", "weight", "cluster")
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 

@@ -29,8 +29,8 @@ def with_terms(task: Task, blocks: list[Block]) -> Task:
         return task
     terms = torch.tensor([term for block in blocks for term in block], dtype=torch.float32)
     sizes, n_terms = list(map(len, blocks)), len(terms)
-    groups = [np.full(n_terms, TERM), task.groups.max() + 1 + np.repeat(range(len(sizes)), sizes)]
-    x, groups = evaluated(terms, task.x), np.c_[groups, task.groups]
+    own = [np.full(n_terms, TERM), task.groups.max() + 1 + np.repeat(range(len(sizes)), sizes)]
+    x, groups = evaluated(terms, task.x), np.c_[own, task.groups]
     return replace(task, x=x, groups=groups, n_plain=n_terms + task.n_plain, terms=terms)
 
 
@@ -61,12 +61,13 @@ def clear_terms(task: Task) -> Iterator[Block]:
         return ((both - x @ torch.cholesky_solve(x.T @ both, factor)) * torch.tensor(root)).T
 
     y, t = left(np.c_[task.y[some], task.q[some] @ np.arange(task.q.shape[1])])
-    y, values = y - t * (t @ y) / (t @ t + 1e-9), task.x[some, at].numpy()
+    y, values = y - t * (t @ y) / (t @ t + 1e-9), task.x.numpy()[some, at]
     for residual in (y, t)[: task.q.shape[1]]:
         cuts = np.array([_cut(column, residual.numpy()) for column in values.T])
         gains = left(values > cuts) * residual / torch.tensor(root.T**2)
         for i in np.flatnonzero(gains.sum(1).abs() > _least_z(len(at)) * gains.norm(dim=1)):
-            yield [((at[i], cuts[i], 1), (at[i], cuts[i], 0))]
+            column, cut = int(at[i]), float(cuts[i])
+            yield [((column, cut, 1), (column, cut, 0))]
 
     residuals, units = torch.stack([y, t, t * y]).float(), torch.tensor(values).clip(-1.5, 1.5)
     units = units - units.mean(0)

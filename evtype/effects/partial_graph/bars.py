@@ -74,13 +74,13 @@ class Bars:
         mean = (mass * middle).sum(-1)
         return mean, (mass * (spread + (middle - mean[..., None]) ** 2)).sum(-1)
 
-    def mixed(self) -> "Bars":
+    def mixed(self) -> Bars:
         """The equal mixture along the first axis, kept with one entry. Tails keep their mean."""
         share = self.log_mass[..., [0, -1]].softmax(0)
         log_mass = self.log_mass.logsumexp(0, keepdim=True) - math.log(len(self.log_mass))
         return Bars(log_mass, (share * self.tail_sd).sum(0, keepdim=True))
 
-    def only(self) -> "Bars":
+    def only(self) -> Bars:
         return Bars(self.log_mass[0], self.tail_sd[0])
 
 

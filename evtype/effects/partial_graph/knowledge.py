@@ -20,7 +20,7 @@ import scipy
 from evtype.effects.partial_graph.ancestry import CAUSE, OUTCOME, Matrix, closed, reachable
 from evtype.effects.tables.names import no_column, spelled
 from evtype.errors import EvtypeError
-from evtype.files import read_text
+from evtype.files import is_file, read_text
 from evtype.settings import as_list
 
 MAX_CHARACTERS, MAX_LINE, MAX_PAIRS, MAX_NAMES = 1_000_000, 10_000, 200_000, 500
@@ -38,7 +38,7 @@ def knowledge_text(given: str | Sequence[str] | Path) -> str:
         return "\n".join(map(str, as_list(given)))
     if isinstance(given, str) and not os.path.isfile(given):  # noqa: PTH113 (Path raises on long text.)
         return given
-    if not Path(given).is_file() or Path(given).stat().st_size > MAX_CHARACTERS:
+    if not is_file(given) or Path(given).stat().st_size > MAX_CHARACTERS:
         raise EvtypeError(f"{given} is not a file under 1 MB; give a text file of statements.")
     return read_text(Path(given))
 

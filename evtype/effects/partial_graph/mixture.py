@@ -36,10 +36,10 @@ class Mixture:
         mean = ((mass := self.log_mass.exp()) * self.mean).sum(-1)
         return mean, (mass * (self.sd**2 + (self.mean - mean[..., None]) ** 2)).sum(-1)
 
-    def mixed(self) -> "Mixture":
+    def mixed(self) -> Mixture:
         """The equal mixture along the first axis, kept with one entry."""
         log_mass, mean, sd = (x.movedim(0, -2).flatten(-2)[None] for x in vars(self).values())
         return Mixture(log_mass.log_softmax(-1), mean, sd)
 
-    def only(self) -> "Mixture":
+    def only(self) -> Mixture:
         return Mixture(self.log_mass[0], self.mean[0], self.sd[0])

@@ -183,7 +183,7 @@ class StackedNetwork(nn.Module):
             laws = self._tensor(np.stack([means, np.log(own.noise * (1 + doubts)) / 2], 3))
             with torch.autocast(x.device.type, enabled=False):
                 out = self.head(rms_norm(x[:, :, 0].float())).unflatten(-1, (len(STORIES), -1))
-                law = _law(laws, *map(torch.add, out.split(self.sizes, -1), start))
+                law = _law(laws, *map(torch.add, out.split(self.sizes, -1), start, strict=True))
             # Hidden covariates make so much noise that training hardly punishes a confounded mean.
             variance = (own.error * doubts + own.noise / n_rows)[..., STACK]
             reach = self._tensor(REACH * np.sqrt(variance))

@@ -178,7 +178,7 @@ class Effects:
             idle = ["standard_error", *([] if "arm" in self.rows else ["arm"])]
             idle += ["robustness", "robustness_interval"]
             numbers = {
-                name: [*map(_rounded, column, table["standard_error"])]
+                name: [*map(_rounded, column, table["standard_error"], strict=True)]
                 for name, column in table.filter(["effect", "outcome", "low", "high"]).items()
             }
             numbers |= {"dose": [*map(amount, table["dose"])]} if "dose" in table else {}

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -18,7 +17,7 @@ from evtype.effects.tables.cells import TEXT
 from evtype.effects.tables.names import listing, spelled
 from evtype.effects.tables.rows import headers, under_header
 from evtype.errors import EvtypeError, require_one_of
-from evtype.files import read_text
+from evtype.files import is_file, read_text
 
 MAX_BYTES, MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10**9, 5_000_000, 5000, 10**8
 MAX_UNPACKED = 5 * 10**8  # Of a workbook, whose every cell becomes a Python object.
@@ -26,7 +25,7 @@ MAX_GRID = 3 * 10**7  # Of a sheet, counting the empty cells between the filled 
 FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,6})([0-9]{1,10})"[^/<>]*>')
 DELIMITED, EXCEL = (".csv", ".tsv", ".tab", ".txt", ".dat"), (".xlsx", ".xlsm", ".xls", ".ods")
 HEADER_WITHIN = 100  # Lines.
-TableLike: TypeAlias = str | Path | pd.DataFrame
+type TableLike = str | Path | pd.DataFrame
 CellsRead = tuple[pd.DataFrame, list[str], str]  # The cells, notes on them, and any separator.
 
 
@@ -44,7 +43,7 @@ def read_cells(table: TableLike, wanted: Sequence[str], sheet: str | None = None
         is_plain = table.index.is_unique and table.index.nlevels == 1
         return table if is_plain else table.reset_index(drop=True), [], ""
     try:
-        if not path.is_file():
+        if not is_file(path):
             raise EvtypeError(f"There is no file {path}; give the path of your table.")
         require_one_of("kind of table", suffix, (*DELIMITED, *EXCEL, ".parquet", ".pq", ".dta"))
         if path.stat().st_size > MAX_BYTES:

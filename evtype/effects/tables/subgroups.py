@@ -22,7 +22,7 @@ class Split(NamedTuple):
     threshold: float = 0.0
 
     @classmethod
-    def of(cls, text: str, names: Sequence[str]) -> "Split":
+    def of(cls, text: str, names: Sequence[str]) -> Split:
         if spelled(text) not in map(spelled, names) and (found := THRESHOLD.fullmatch(text)):
             return cls(find_column(found[1], names), found[2], float(found[3]))
         return cls(find_column(text, names))

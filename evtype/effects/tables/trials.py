@@ -45,7 +45,7 @@ def experiment_rows(
             f"trained on at most {room}. Choose up to {room - 2} with --covariates, or give none."
         )
     roles = ["treatment", "outcome", *["covariate"] * others.shape[1]]
-    coded = list(map(as_numbers, [*pair, *(others[name] for name in others)], roles))
+    coded = list(map(as_numbers, [*pair, *(others[name] for name in others)], roles, strict=True))
     values, marks = np.column_stack([v for v, _ in coded]), experiment_marks(marks, marked)
     notes = [note for _, note in coded if note]
     whole = ~np.isnan(values).any(1) & marks.notna().to_numpy()
