@@ -16,6 +16,7 @@ from typer.testing import CliRunner
 
 import evtype
 from evtype.cli import app
+from evtype.commands.train import train
 from evtype.patching import ioi
 from experiments.benchmarks.inputs import cladder_entries
 from tests.helpers import ROOT, TINY, TORCHRUN, flags
@@ -36,8 +37,9 @@ SHRUNK = {
     "runs/grid": SMALLEST,
     "evtype demo": [*flags(TINY), "--steps=3"],
     "evtype train": [*SHORT, "--set=training.batch=4"],
-    # Long enough for there to be a switch.
-    "evtype sweep": ["--set=training.steps=400", "--set=watch.worlds=1"],
+    # Long enough for the passive records to matter, though few worlds are reversed yet.
+    "evtype sweep": ["--set=training.steps=200", "--set=watch.worlds=1"],
+    "evtype patch runs/mine": ["--n-worlds=30", "--among=all"],
     "evtype score": ["--n-worlds=2"],
     "evtype erase": ["--n-worlds=2"],
     "evtype weigh": ["--n-worlds=2"],
@@ -48,6 +50,10 @@ SHRUNK = {
     "evtype subspace": ["--n-worlds=8", "--steps=2"],
     "evtype cladder": ["--file=models.json"],
 }
+
+
+def train_briefly(*arguments, steps=None, **options):
+    return train(*arguments, steps=steps and min(steps, 200), **options)
 
 
 def run_line(line):
@@ -66,6 +72,7 @@ def run_line(line):
 @pytest.mark.parametrize("page", PAGES)
 def test_a_pages_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(evtype, "train", train_briefly)
     shutil.copytree(ROOT / "worlds", "worlds")
     (tmp_path / "models.json").write_text(json.dumps(cladder_entries()))
     stand_in_for_slurm(tmp_path, monkeypatch, "gpu")

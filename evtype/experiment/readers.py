@@ -23,7 +23,7 @@ from evtype.scoring import LEAST_SQUARES, Battery, Reader
 from evtype.training.machine import pick_device
 from evtype.worlds import Source, load_worlds
 
-HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]{0,95}")
 # A public model reads a context about a thousand times more slowly than a run does.
 PUBLIC_BATTERY = {"n_worlds": 50, "n_rep": 4}
 

@@ -9,7 +9,11 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 NORM_EPSILON = 1e-6
-HAS_ONEDNN = torch.backends.mkldnn.is_available()
+# F.linear's MKL leaves AVX-512 unused on AMD processors, so there oneDNN is twice as fast. Without
+# AVX-512 it is no faster, and takes a millisecond to prepare each new shape.
+USE_ONEDNN = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
 
 
 def rms_norm(x: Float[Tensor, "... width"], epsilon: float = NORM_EPSILON) -> Tensor:
@@ -38,11 +42,8 @@ class Gated(nn.Module):
 def frozen_linear(
     x: Float[Tensor, "... d_in"], weight: Tensor, bias: Tensor | None = None, gelu: bool = False
 ) -> Float[Tensor, "... d_out"]:
-    """A product with weights that get no gradient, followed by the tanh form of GELU if asked.
-
-    It goes to oneDNN. In float32 that is twice as fast on AMD processors as F.linear's MKL.
-    """
-    suits = x.is_cpu and x.dtype == weight.dtype == torch.float32 and x.numel() and HAS_ONEDNN
+    """A product with weights that get no gradient, followed by the tanh form of GELU if asked."""
+    suits = x.is_cpu and x.dtype == weight.dtype == torch.float32 and x.numel() and USE_ONEDNN
     if not suits or torch.is_autocast_enabled("cpu"):
         product = F.linear(x, weight, bias)
     elif torch.is_grad_enabled() and x.requires_grad:
@@ -57,7 +58,7 @@ def frozen_linear(
 
 def pack(weight: Tensor) -> None:
     """Keep a second copy in oneDNN's own layout, which makes a wide layer a fifth faster."""
-    if HAS_ONEDNN and weight.is_cpu and weight.dtype == torch.float32:
+    if USE_ONEDNN and weight.is_cpu and weight.dtype == torch.float32:
         weight.packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 512)  # type: ignore[attr-defined]
 
 

@@ -163,7 +163,7 @@ def test_two_processes_match_one_and_resume(tmp_path):
     whole, broken = (
         train_command(tmp_path / name, settings, TORCHRUN) for name in ("whole", "broken")
     )
-    subprocess.run(whole, check=True, capture_output=True)
+    subprocess.run([*whole, "--save-every=30"], check=True, capture_output=True)
     torch.testing.assert_close(
         load(weights(tmp_path / "whole")), load(weights(one)), atol=2e-4, rtol=0
     )
@@ -171,7 +171,7 @@ def test_two_processes_match_one_and_resume(tmp_path):
     process = start(broken, tmp_path / "broken", until=10)
     process.terminate()
     assert "Stopped at step" in process.communicate()[1]
-    subprocess.run(broken, check=True, capture_output=True)
+    subprocess.run([*broken, "--save-every=30"], check=True, capture_output=True)
     assert weights(tmp_path / "broken") == weights(tmp_path / "whole")
 
 
