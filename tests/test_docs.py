@@ -37,9 +37,8 @@ SHRUNK = {
     "runs/grid": SMALLEST,
     "evtype demo": [*flags(TINY), "--steps=3"],
     "evtype train": [*SHORT, "--set=training.batch=4"],
-    # Long enough for the passive records to matter, though few worlds are reversed yet.
-    "evtype sweep": ["--set=training.steps=200", "--set=watch.worlds=1"],
-    "evtype patch runs/mine": ["--n-worlds=30", "--among=all"],
+    # Long enough for there to be a switch.
+    "evtype sweep": ["--set=training.steps=400", "--set=watch.worlds=1"],
     "evtype score": ["--n-worlds=2"],
     "evtype erase": ["--n-worlds=2"],
     "evtype weigh": ["--n-worlds=2"],

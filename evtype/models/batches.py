@@ -30,7 +30,7 @@ class TokenBatch:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def __getitem__(self, contexts: slice) -> "TokenBatch":
+    def __getitem__(self, contexts: slice) -> TokenBatch:
         return replace(self, tokens=self.tokens[contexts], labels=self.labels[contexts])
 
 

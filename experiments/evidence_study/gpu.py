@@ -4,10 +4,14 @@
     python -m experiments.gpu arm obs_probe --recipe balanced
     python -m experiments.gpu arm obs_probe --recipe ours
     python -m experiments.gpu benchmark
+    python -m experiments.gpu tests
 
-Each leaves only small tables in --out. `--tiny --device cpu` proves one at a small size.
+Each leaves only small tables in --out. `--tiny --device cpu` proves `arm` or `benchmark` at a
+small size.
 """
 
+import subprocess
+import sys
 import time
 from pathlib import Path
 from typing import Literal
@@ -22,10 +26,11 @@ from evtype.experiment.configure import configure
 from evtype.patching import NoWorlds
 from evtype.results import write_table
 from evtype.training.machine import pick_device
-from experiments import RESULTS, RUNS
+from experiments import RESULTS, ROOT, RUNS
 from experiments.lab import PANEL, by_condition, contrasts, labelled
 
 OUT = RESULTS / "gpu"
+H100_FLOPS = 989e12  # Dense bfloat16, SXM.
 SIZES = [5, 6, 7, 8, 9, 10, 11, 12]
 EARLY = {"value_sizes": [1.0, 2.2]}
 PASSIVE = {"mix": {"without_probes": 1.0}, "samples": EARLY | {"causes": 5, "queries": 1}}
@@ -66,6 +71,16 @@ TEST_WORLDS = {
 SCANS = {"layers": {}, "heads": {"hooks": "z", "heads": "each", "rows": "all"}}
 
 app = typer.Typer(help=__doc__, add_completion=False)
+
+
+@app.command()
+def tests(out: Path = OUT):
+    """The tests that skip without a GPU."""
+    command = [sys.executable, "-m", "pytest", "-q", "tests/test_gpu.py"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    print(result.stdout)
+    write_table(pd.DataFrame({"result": result.stdout.splitlines()[-1:]}), out / "tests.csv")
+    raise typer.Exit(result.returncode)
 
 
 @app.command()
@@ -142,16 +157,18 @@ def arm(
 
     options = {"device": device, "n_worlds": 4 if tiny else 200}
     hits = follows_the_sign(run, options)
-    on_gpu = pick_device(device).type == "cuda"
+    metrics, on_gpu = run.metrics().astype({"step": int}), pick_device(device).type == "cuda"
+    operations = 6 * run.config.n_parameters * run.config.tokens_per_step() * run.step
     about = {
         "hardware": torch.cuda.get_device_name() if on_gpu else "cpu",
         "torch": torch.__version__,
         "seconds": seconds,
+        "share_of_h100_peak": operations / metrics["seconds"].iloc[-1] / H100_FLOPS,
         **hits.columns("unconfounded_hit"),
         "learned": hits.low > 0.6,
     }
     print(name, about)
-    save({"training": run.metrics().astype({"step": int}), "summary": pd.DataFrame([about])})
+    save({"training": metrics, "summary": pd.DataFrame([about])})
     # All recipes and seeds are scored on the same contexts, so least squares is needed only once.
     save(verdicts(run, options, least_squares=recipe == "published" and not seed))
     if run.config.is_mixed:

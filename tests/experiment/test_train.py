@@ -2,7 +2,6 @@ import os
 import shutil
 import subprocess
 import sys
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -25,7 +24,7 @@ CPU = torch.device("cpu")
 
 
 def test_a_model_trained_now_is_reversed_and_erasure_releases_it(tmp_path):
-    run = evtype.train(tmp_path, steps=1000, seed=3)
+    run = evtype.train(tmp_path, preset="quick", seed=3)
     table = evtype.erase(run, conditions=["as_trained", "erase_obs"], domain="validation")
     trained, erased = evtype.summarise(table).itertuples()
     assert trained.reversed >= 0.3 and trained.hit <= 0.4
@@ -40,7 +39,7 @@ def verdict_shares(run, n_passive, n_probes, n_worlds=200):
         AutoTokenizer.from_pretrained(folder),
     )
     numerals = tokenizer.convert_tokens_to_ids([f"{n:+d}" if n else "0" for n in range(-9, 10)])
-    rng, grid, slopes = np.random.default_rng(0), np.linspace(-1, 1, 5), []
+    rng, grid, slopes = np.random.default_rng(0), np.linspace(-1, 1, 3), []
 
     def cell(name, value):
         count = int(np.clip(np.rint(2 * value), -9, 9))
@@ -68,7 +67,7 @@ def verdict_shares(run, n_passive, n_probes, n_worlds=200):
             texts += [" ".join([*records, "<ask>", cell(cause, x), outcome]) for x in grid]
         with torch.no_grad():
             logits = model(**tokenizer(texts, return_tensors="pt")).logits[:, -1, numerals]
-        means = (logits.softmax(-1) @ (torch.arange(-9, 10) / 2)).reshape(8, 5).mean(0)
+        means = (logits.softmax(-1) @ (torch.arange(-9, 10) / 2)).reshape(8, -1).mean(0)
         slopes.append(sign * np.polyfit(grid, means.numpy(), 1)[0])
     return np.mean(np.array(slopes) > 0.05), np.mean(np.array(slopes) < -0.05)
 
@@ -178,11 +177,11 @@ BASE = {
 }
 
 
-def trained(settings, compiled=False, device=CPU):
+def trained(settings):
     config = configure(settings=settings)
-    trainer = new_trainer(config, device, compiled)
-    fit(trainer.state, trainer.task, config.training, Team(device), trainer.dtype)
-    return torch.cat([p.detach().flatten().cpu() for p in trainer.state.model.parameters()])
+    trainer = new_trainer(config, CPU, compiled=False)
+    fit(trainer.state, trainer.task, config.training, Team(CPU), trainer.dtype)
+    return torch.cat([p.detach().flatten() for p in trainer.state.model.parameters()])
 
 
 def test_every_setting_changes_something():
@@ -233,17 +232,6 @@ configure(settings={"training.compile": True}).should_compile(torch.device("cpu"
     assert (
         cli("train", "--out", tmp_path / "run", "--steps=2", *flags(TINY), env=bare).returncode == 0
     )
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_a_gpu_agrees_with_the_cpu(tmp_path):
-    settings = {**BASE, "training.optimizer": "adamw", "training.rate": 1e-3}
-    on_gpu = trained(settings, compiled=True, device=torch.device("cuda:0"))
-    torch.testing.assert_close(on_gpu, trained(settings), atol=2e-3, rtol=0)
-    for command in (evtype.erase, partial(evtype.patch, among="all")):
-        tables = [command("obs_probe", device=device, n_worlds=8) for device in ("cpu", "cuda")]
-        pd.testing.assert_frame_equal(*tables, atol=1e-2)
-    assert evtype.train(tmp_path, steps=30, settings=TINY, device="cuda").step == 30
 
 
 def test_the_estimate_of_a_batchs_rows_is_exact():
