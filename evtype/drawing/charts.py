@@ -200,7 +200,7 @@ def draw_heat(
         ink = "white" if abs(cells[y, x] - centre) / limit > 0.65 / 1.15 else INK
         text = number(cells[y, x], digits) + "*" * bool(hatched[y, x])
         axes.text(x, y, text, ha="center", va="center", color=ink, fontsize=fontsize)
-    for y, x in np.argwhere(hatched):
+    for y, x in np.argwhere(hatched).tolist():
         hatch = Rectangle((x - 0.5, y - 0.5), 1, 1, fill=False, hatch="//", linewidth=0)
         hatch.set(edgecolor="#888888", alpha=0.6)
         axes.add_artist(hatch)

@@ -76,6 +76,6 @@ def answer_loss(
     before = torch.from_numpy(batch.tree.parent[targets]).to(device)
     log_p = forward(model, tokens, where, torch.cat([answers, before])).log_softmax(-1)
     of_answers, of_context = log_p.split([len(answers), len(before)], 1)
-    next_tokens = of_context.take_along_dim(tokens[:, targets, None], 2)
+    next_tokens = of_context.take_along_dim(tokens[:, targets.tolist(), None], 2)
     per_token = next_tokens.sum() / max(next_tokens.numel(), 1)
     return -(labels * of_answers).sum(-1).mean() - batch.context_loss * per_token
