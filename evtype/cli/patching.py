@@ -232,7 +232,10 @@ def patch(
 def circuit(
     run: Model,
     out: Folder = None,
-    plot: opt.Plot = None,
+    plot: Annotated[
+        Path | None,
+        Option(help="A picture of the faithfulness curve. The report in --out has the graph."),
+    ] = None,
     rows: Annotated[
         list[str] | None,
         Option(help="Split each edge by these sets of token positions, such as obs,query."),

@@ -100,6 +100,11 @@ print([name for name in sys.modules if name.startswith("evtype.effects")])"""
     assert printed.splitlines()[-1] == "[]"
 
 
+def test_a_command_that_loaded_the_compiler_exits_without_a_warning():
+    script = "from evtype.startup import spare_the_collector as s; s(); import torch._dynamo"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b""
+
+
 def test_opening_a_partial_graph_run_does_not_import_the_compiler():
     script = "import sys, evtype; evtype.open_run('partial_graph')"
     script += "; print('torch._dynamo' in sys.modules)"
